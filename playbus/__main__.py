@@ -1,0 +1,3 @@
+from playbus.cli import main
+
+main()

@@ -1,0 +1,70 @@
+"""The command line. Commands only translate; each imports what it needs when it runs, to start quickly."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from playbus import __version__
+from playbus.cli import dead_letters, learning, operating, reading, steering
+from playbus.cli.output import complain, quiet_libraries
+from playbus.errors import PlaybusError
+
+app = typer.Typer(
+    help="Continuous learning for fleets of AI agents: runs in, a versioned playbook out.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Learn": [learning.demo, learning.learn, learning.emit, learning.runs],
+    "Read": [reading.list_, reading.get, reading.search, reading.render, reading.export, reading.watch],
+    "Steer": [
+        reading.history,
+        reading.diff,
+        steering.rollback,
+        steering.promote,
+        steering.review,
+        steering.policy,
+        steering.delete,
+    ],
+    "Operate": [operating.worker, operating.status, operating.doctor, operating.rebuild, operating.backup],
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)
+app.add_typer(dead_letters.app, name="dead-letters", rich_help_panel="Operate")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"playbus {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    quiet_libraries()
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            # JSON in a pipe is UTF-8 whatever the locale.
+            stream.reconfigure(errors="replace", **({} if stream.isatty() else {"encoding": "utf-8"}))
+    try:
+        app(prog_name="playbus")
+    except PlaybusError as error:
+        complain(str(error))
+        sys.exit(1)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

@@ -1,0 +1,81 @@
+"""`playbus dead-letters`."""
+
+from typing import Annotated
+
+import typer
+
+from playbus.cli import output
+from playbus.cli.output import Json, Limit, open_parts, say
+from playbus.errors import InputError
+from playbus.learning.words import count
+
+app = typer.Typer(help="List, show, replay or discard events that could not be used.", no_args_is_help=True)
+
+Ids = Annotated[list[str] | None, typer.Argument(help="Their ids, or the start of each.", show_default=False)]
+Every = Annotated[bool, typer.Option("--all", help="Every dead letter.")]
+
+
+@app.command("list")
+def list_(limit: Limit = 1000, as_json: Json = False) -> None:
+    """List them, oldest first."""
+    from playbus.service.dead_letters import list_letters
+
+    with open_parts() as parts:
+        letters = list_letters(parts, limit)
+    if as_json:
+        output.print_json(letters)
+    elif letters:
+        output.table(["Id", "Source*", "Reason*"], [(row["id"][:10], row["source"], row["reason"]) for row in letters])
+    else:
+        say("No dead letters.")
+
+
+@app.command()
+def show(id: Annotated[str, typer.Argument(help="Its id, or the start of it.")], as_json: Json = False) -> None:
+    """Show one, with its record."""
+    from playbus.service.dead_letters import show_letter
+
+    with open_parts() as parts:
+        letter = show_letter(parts, id)
+    if as_json:
+        return output.print_json(letter)
+    for field in ("id", "stage", "source", "playbook", "created_at", "reason"):
+        if letter[field]:
+            say(f"{field}: {letter[field]}")
+    return say(f"\n{letter['payload']}")
+
+
+@app.command()
+def replay(
+    ids: Ids = None,
+    every: Every = False,
+    file: Annotated[str | None, typer.Option(help="Send this mended record in place of the letter's own.")] = None,
+    playbook: Annotated[str | None, typer.Option("--playbook", "-p", help="Send runs to this playbook.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Send them again. One that still cannot be read stays."""
+    from playbus.service import dead_letters
+
+    with open_parts() as parts:
+        result = dead_letters.replay(parts, _chosen(ids, every), file=file, playbook=playbook)
+    output.print_json(result) if as_json else say(
+        f"Sent {count(len(result['replayed']), 'event')} to the workers again."
+    )
+    summary = f"{count(result['rejected'], 'dead letter')} still cannot be read; mend one with --file"
+    output.exit_on_rejections(result["rejections"], result["rejected"], summary)
+
+
+@app.command()
+def discard(ids: Ids = None, every: Every = False, as_json: Json = False) -> None:
+    """Remove them for good."""
+    from playbus.service import dead_letters
+
+    with open_parts() as parts:
+        result = dead_letters.discard(parts, _chosen(ids, every))
+    output.print_json(result) if as_json else say(f"Discarded {count(len(result['discarded']), 'dead letter')}.")
+
+
+def _chosen(ids: list[str] | None, every: bool) -> list[str] | None:
+    if bool(ids) == every:
+        raise InputError("give the ids of dead letters, or --all")
+    return ids

@@ -1,0 +1,163 @@
+"""Commands that put runs in, and show what became of them."""
+
+import shlex
+from typing import Annotated, Any
+
+import typer
+
+from playbus.cli import output
+from playbus.cli.output import Json, open_parts, say
+from playbus.learning.words import count, one_line
+
+Paths = Annotated[
+    list[str],
+    typer.Argument(help="Files or folders of runs, gzipped or not; - for standard input.", show_default=False),
+]
+Playbook = Annotated[str | None, typer.Option("--playbook", "-p", help="Made if missing. Overrides the records' own.")]
+
+_SHOWN = 30
+
+
+def demo(
+    seed: Annotated[int, typer.Option(help="Picks the tickets and the outages.")] = 1, as_json: Json = False
+) -> None:
+    """Watch scripted agents fail, learn and fail less. Needs no key, server or model."""
+    from playbus.demo.fleet import run_demo
+
+    result = run_demo(seed)
+    if as_json:
+        return output.print_json(result)
+    first, second = result["first_wave"], result["second_wave"]
+    say("The agents here are scripted, and the shop is a toy. The pipeline and what it learns are real.\n")
+    say(
+        f"First wave, with no playbook: {count(first['errors'], 'tool error')} in {count(first['runs'], 'run')}.",
+        "bold",
+    )
+    rules = [strategy for strategy in result["playbook"]["strategies"] if strategy["status"] == "active"]
+    output.strategies(rules, f"The playbook learned from those runs (version {result['playbook']['version']})")
+    say(
+        f"\nSecond wave, following it: {count(second['errors'], 'tool error')} in {count(second['runs'], 'new run')}.",
+        "bold",
+    )
+    say(f"Of those errors, {first['outage_errors']} and {second['outage_errors']} were random outages.")
+    return say("\nNext, with your own runs: playbus learn runs.jsonl --playbook support")
+
+
+def learn(
+    paths: Paths,
+    playbook: Playbook = None,
+    timeout: Annotated[float, typer.Option(min=0.1, help="Give up after this many seconds without progress.")] = 60,
+    as_json: Json = False,
+) -> None:
+    """Learn from runs, and wait until the new version is published."""
+    from playbus.service import emitting, learning
+
+    with open_parts() as parts, output.progress() as report:
+        records = emitting.read_paths(parts, paths, playbook)
+        result = learning.learn(parts, records, playbook, timeout=timeout, on_progress=report)
+    if as_json:
+        output.print_json(result)
+    else:
+        _show_learned(result)
+    _exit_on_rejections(result)
+
+
+def emit(paths: Paths, playbook: Playbook = None, as_json: Json = False) -> None:
+    """Put runs on the bus for the workers, without waiting for them."""
+    from dataclasses import asdict
+
+    from playbus.service import emitting
+
+    with open_parts() as parts, output.progress() as report:
+        records = emitting.read_paths(parts, paths, playbook)
+        result = asdict(emitting.emit(parts, records, playbook, on_progress=lambda n: report("Sending", n, None)))
+    if as_json:
+        output.print_json(result)
+    else:
+        say(f"Emitted {count(result['read'] - result['rejected'], 'record')}. `playbus worker all` learns from them.")
+    _exit_on_rejections(result)
+
+
+def runs(
+    id: Annotated[str | None, typer.Argument(help="A run's id, or the start of it.", show_default=False)] = None,
+    playbook: Annotated[str | None, typer.Option("--playbook", "-p", help="Only this playbook's.")] = None,
+    unexplained: Annotated[
+        bool, typer.Option("--unexplained", help="Only failures that no lesson accounts for.")
+    ] = False,
+    limit: Annotated[int | None, typer.Option(min=1, max=1_000_000, help="Default: 20, or 1,000 with --json.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show what each run taught, or why it taught nothing. Newest first."""
+    from playbus.service.runs import list_runs, show_run
+
+    with open_parts() as parts:
+        if id:
+            run = show_run(parts, id, playbook)
+            return output.print_json(run) if as_json else _show_run(run)
+        found = list_runs(parts, playbook, limit=limit or (1000 if as_json else 20), unexplained=unexplained)
+    if as_json:
+        return output.print_json(found)
+    if not found:
+        return say("No such runs." if unexplained else "No runs yet. Add some with `playbus learn`.")
+    rows = [
+        (
+            run["id"][:12],
+            run["playbook"],
+            run["status"],
+            one_line(run["task"], 60),
+            "\n".join(filter(None, [*run["strategies"], run["note"]])),
+        )
+        for run in found
+    ]
+    return output.table(["Run", "Playbook*", "Outcome", "Task*", "Taught*"], rows)
+
+
+def _show_run(run: dict[str, Any]) -> None:
+    say(f"Run {run['id']} in {run['playbook']}: {run['status']}", "bold")
+    say(f"Task: {one_line(run['task'], 300)}")
+    calls = [step for step in run["run"]["steps"] if step["kind"] == "tool"]
+    if calls:
+        output.table(["Tool", "Result*"], [(c["tool"], one_line(c["error"] or "ok", 200)) for c in calls], "Calls")
+    if run["lessons"]:
+        say("\nLessons", "bold")
+        for lesson in run["lessons"]:
+            say(f"- {lesson}")
+    for label, ids in (("It supports", run["strategies"]), ("It was served", run["served"])):
+        if ids:
+            say(f"\n{label}: {', '.join(ids)}")
+    if run["note"]:
+        say(f"\n{run['note']}")
+
+
+def _show_learned(result: dict[str, Any]) -> None:
+    for playbook in result["playbooks"]:
+        for key, title in [
+            ("new_rules", "New rules"),
+            ("reworded", "Reworded rules"),
+            ("candidates", "Candidates, not served yet"),
+            ("held", "Held, for `playbus review`"),
+        ]:
+            if found := playbook[key]:
+                output.strategies(found[:_SHOWN], f"{title} ({len(found):,})", why=key == "held")
+            if len(found) > _SHOWN:
+                say(f"  … and {len(found) - _SHOWN:,} more")
+    extras = "".join(f", {result[key]:,} {key}" for key in ("rejected", "dropped") if result[key])
+    say(
+        f"\nRead {count(result['read'], 'record')}: {result['new']:,} new, "
+        f"{count(result['duplicates'], 'duplicate')}{extras}."
+    )
+    for playbook in result["playbooks"]:
+        say(
+            f"{playbook['name']} is at version {playbook['version']}, "
+            f"with {count(playbook['active_count'], 'active rule')}.",
+            "bold",
+        )
+    if result["failures"]:
+        name = shlex.quote(result["playbooks"][0]["name"]) if result["playbooks"] else "NAME"
+        hint = f" See `playbus runs -p {name} --unexplained`." if result["unexplained"] else ""
+        say(f"Failures it could not explain: {result['unexplained']:,} of {result['failures']:,}.{hint}")
+
+
+def _exit_on_rejections(result: dict[str, Any]) -> None:
+    summary = f"rejected {result['rejected']:,} of {count(result['read'], 'record')}; see `playbus dead-letters list`"
+    output.exit_on_rejections(result["rejections"], result["rejected"], summary)

@@ -1,0 +1,138 @@
+"""Results go to stdout and progress to stderr. Stored text is printed as text, never as markup or escape codes."""
+
+import json
+import logging
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from playbus.learning.words import one_line, printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from playbus.service.parts import Parts
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Name = Annotated[str, typer.Argument(help="The playbook's name or id.", show_default=False)]
+Limit = Annotated[int, typer.Option(min=1, max=1_000_000, help="How many to show at most.")]
+
+_REJECTIONS_SHOWN = 20
+# A pipe has no width, and a rule folded over lines cannot be found with grep.
+_PIPE_WIDTH = 1000
+
+
+def open_parts() -> "Parts":
+    from playbus.service.parts import Parts
+    from playbus.settings import Settings
+
+    return Parts(Settings.load())
+
+
+def quiet_libraries() -> None:
+    """A command reports a failure itself, in one line."""
+    logging.getLogger().addHandler(logging.NullHandler())
+
+
+def _console() -> "Console":
+    from rich.console import Console
+
+    return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else _PIPE_WIDTH)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    _console().print(printable(text), style=style, soft_wrap=True)
+
+
+def note(text: str) -> None:
+    print(one_line(text), file=sys.stderr)
+
+
+def complain(text: str) -> None:
+    note(f"error: {text}")
+
+
+def table(columns: Iterable[str], rows: Iterable[Iterable[object]], title: str | None = None) -> None:
+    """A column whose name ends in `*` takes the room that is left, and wraps. One that ends in `#` holds numbers."""
+    from rich import box
+    from rich.table import Table
+
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for column in columns:
+        justify: Any = "right" if column.endswith("#") else "left"
+        grid.add_column(column.rstrip("*#"), no_wrap=not column.endswith("*"), overflow="fold", justify=justify)
+    for row in rows:
+        grid.add_row(*(printable(str(cell)) for cell in row))
+    console = _console()
+    if title:
+        console.print(f"\n{printable(title)}", style="bold")
+    with console.capture() as captured:
+        console.print(grid)
+    print(
+        "\n".join(
+            line.rstrip()[: None if "─" not in line[:1] or sys.stdout.isatty() else 120]
+            for line in captured.get().splitlines()
+        )
+    )
+
+
+def strategies(items: Iterable[Mapping[str, Any]], title: str | None = None, *, why: bool = False) -> None:
+    """Each rule is a paragraph under its id, since both are too long to share a line on a terminal."""
+    from rich.padding import Padding
+    from rich.text import Text
+
+    console = _console()
+    if title:
+        console.print(f"\n{printable(title)}", style="bold")
+    for strategy in items:
+        facts = [f"runs {strategy['evidence_count']:,}", f"tasks {strategy['task_count']:,}"]
+        facts += [
+            f"confidence {strategy['confidence']:.2f}",
+            *([f"match {strategy['score']:.2f}"] if "score" in strategy else []),
+        ]
+        facts += [f"{strategy['status']}: {strategy['reason']}"] if why and strategy["reason"] else []
+        console.print(Text.assemble("  ", (strategy["id"], "cyan"), "  ", (", ".join(facts), "dim")))
+        console.print(Padding(Text(one_line(strategy["pattern"])), (0, 0, 0, 4), expand=False))
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, int, int | None], None]]:
+    """A bar on a terminal; elsewhere a line now and then, once the work has turned out to be long."""
+    if not sys.stderr.isatty():
+        import time
+
+        due = [time.monotonic() + 10]
+
+        def report(what: str, done: int, total: int | None) -> None:
+            if time.monotonic() >= due[0]:
+                due[0] = time.monotonic() + 10
+                note(what + (f": {done:,}" if done else "") + (f" of {total:,}" if total else ""))
+
+        yield report
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Starting", total=None)
+        yield lambda what, done, total: bar.update(
+            task, description=one_line(what) + (f" {done:,}" if done else ""), completed=done, total=total
+        )
+
+
+def exit_on_rejections(rejections: list[str], total: int, summary: str) -> None:
+    for line in rejections[:_REJECTIONS_SHOWN]:
+        note(line)
+    if total > _REJECTIONS_SHOWN:
+        note(f"… and {total - _REJECTIONS_SHOWN:,} more")
+    if total:
+        complain(summary)
+        raise typer.Exit(1)

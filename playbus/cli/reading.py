@@ -1,0 +1,237 @@
+"""Commands that read playbooks."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from playbus.cli import output
+from playbus.cli.output import Json, Limit, Name, open_parts, say
+from playbus.errors import InputError
+from playbus.learning.words import count, one_line
+
+Version = Annotated[str, typer.Argument(help="A version's number, or a label.", show_default=False)]
+
+_TITLES = {"helpful": "What works", "harmful": "What to avoid", "neutral": "Worth knowing"}
+
+
+def list_(as_json: Json = False) -> None:
+    """List the playbooks."""
+    from playbus.service.playbooks import list_playbooks
+
+    with open_parts() as parts:
+        playbooks = list_playbooks(parts)
+    if as_json:
+        return output.print_json(playbooks)
+    if not playbooks:
+        return say("No playbooks yet. Make one with `playbus learn FILE --playbook NAME`, or try `playbus demo`.")
+    rows = [
+        (p["name"], p["version"], p["strategy_count"], f"{p['run_count']:,}", _time(p["updated_at"])) for p in playbooks
+    ]
+    return output.table(["Playbook*", "Version#", "Rules#", "Runs#", "Updated (UTC)"], rows)
+
+
+def get(name: Name, as_json: Json = False) -> None:
+    """Show a playbook's active rules."""
+    from playbus.service.playbooks import get_playbook
+
+    with open_parts() as parts:
+        playbook = get_playbook(parts, name)
+    if as_json:
+        return output.print_json(playbook)
+    size = f"{count(playbook['strategy_count'], 'active rule')} from {count(playbook['run_count'], 'run')}"
+    say(f"{playbook['name']}, version {playbook['version']}: {size}", "bold")
+    for category, strategies in playbook["strategies"].items():
+        if strategies:
+            output.strategies(strategies, _TITLES[category])
+    return None if playbook["strategy_count"] else say("`playbus review` lists the candidates, if there are any.")
+
+
+def search(
+    name: Name,
+    query: Annotated[str, typer.Argument(help="What you are about to do, in any words.", show_default=False)],
+    limit: Limit = 10,
+    every_status: Annotated[bool, typer.Option("--all", help="Also find rules that are not served.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Find rules by meaning. The first use downloads the embedding model."""
+    from playbus.service import playbooks
+
+    with open_parts() as parts, output.progress() as report:
+        report("Searching", 0, None)
+        found = playbooks.search(parts, name, query, limit=limit, every_status=every_status)
+    if as_json:
+        return output.print_json(found)
+    return output.strategies(found, why=True) if found else say("No active rules. `--all` also finds candidates.")
+
+
+def render(
+    name: Name,
+    task: Annotated[str, typer.Option(help="Put the rules that suit this task first.", show_default=False)] = "",
+    budget: Annotated[int | None, typer.Option(min=1, help="Tokens at most; the cut falls between rules.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Print the playbook as an agent gets it."""
+    from playbus.service.playbooks import render_playbook
+
+    with open_parts() as parts:
+        result = render_playbook(parts, name, task=task, budget=budget)
+    if as_json:
+        output.print_json(result)
+    elif result["text"]:
+        print(result["text"])
+    else:
+        output.note(
+            f"No rule fits the budget; {result['left_out']:,} left out."
+            if result["left_out"]
+            else "No active rules yet."
+        )
+
+
+def export(
+    name: Name,
+    format: Annotated[str, typer.Option("--format", "-f", help="The format: json.")] = "json",
+    version: Annotated[str | None, typer.Option(help="A version's number, or a label. Default: the latest.")] = None,
+    path: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write to this file, whole or not at all.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Print a version's snapshot, with its strategies in every status."""
+    from playbus.service.playbooks import snapshot
+
+    if format.lower() != "json":
+        raise InputError(f"there is no export format {format!r}; the format is json")
+    with open_parts() as parts:
+        result = snapshot(parts, name, version)
+    if path is None:
+        return output.print_json(result)
+    _write_whole(path, json.dumps(result, indent=2, ensure_ascii=False) + "\n")
+    if as_json:
+        return output.print_json({"output": str(path), "version": result["version"], "digest": result["digest"]})
+    return say(f"Wrote version {result['version']} of {result['name']} to {path}.")
+
+
+def watch(
+    name: Name,
+    label: Annotated[str | None, typer.Option(help="Follow this label instead of the latest version.")] = None,
+    version: Annotated[int | None, typer.Option(min=1, help="Print this one version and stop.")] = None,
+    once: Annotated[bool, typer.Option("--once", help="Stop after the first snapshot.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print each snapshot as one line of JSON.")] = False,
+) -> None:
+    """Print the present version, then each new one, until the playbook is deleted."""
+    import logging
+    from itertools import chain
+
+    from playbus.client.subscription import Subscription
+    from playbus.service.following import open_feed
+
+    logging.getLogger("playbus").addHandler(logging.StreamHandler())
+    with open_parts() as parts:
+        feed = open_feed(parts, name, label=label, version=version)
+        with Subscription(feed, once=once or bool(version)) as subscription:
+            # Asked directly, so that a server that cannot be reached at all is an error, not an outage.
+            first = feed.poll(0)
+            if first is None:
+                output.note(f"Waiting for {f'the label {label}' if label else 'the first version'} of {name}.")
+            served: dict[str, str] | None = None
+            for snapshot in chain([first] if first else [], [] if first and (once or version) else subscription):
+                active = {s.id: s.pattern for s in snapshot.strategies if s.status == "active"}
+                if as_json:
+                    print(snapshot.model_dump_json(), flush=True)
+                elif snapshot.deleted:
+                    say(f"{snapshot.name} was deleted.")
+                else:
+                    say(
+                        f"Version {snapshot.version} ({snapshot.digest[:12]}): {count(len(active), 'active rule')}",
+                        "bold",
+                    )
+                    _show_moves(active if served is None else served, active)
+                served = active
+
+
+def history(
+    name: Name, limit: Annotated[int | None, typer.Option(min=1, max=10**9)] = None, as_json: Json = False
+) -> None:
+    """List a playbook's versions, newest first."""
+    from playbus.service import playbooks
+
+    with open_parts() as parts:
+        versions = playbooks.history(parts, name, limit)
+    if as_json:
+        return output.print_json(versions)
+    if not versions:
+        return say("No versions yet: its runs have taught nothing so far. `playbus runs` says why.")
+    rows = [
+        (
+            v["version"],
+            _time(v["created_at"]),
+            v["active_count"],
+            ", ".join(f"{v[kind]:,} {kind}" for kind in ("added", "changed", "removed") if v[kind]),
+            v["reason"] + "".join(f" ({label})" for label in v["labels"]),
+        )
+        for v in versions
+    ]
+    return output.table(["Version#", "Made (UTC)", "Rules#", "Strategies*", "Reason*"], rows)
+
+
+def diff(name: Name, first: Version, second: Version, as_json: Json = False) -> None:
+    """Show what changed between two versions. Version 0 is the empty playbook."""
+    from playbus.service import playbooks
+
+    with open_parts() as parts:
+        result = playbooks.diff(parts, name, first, second)
+    if as_json:
+        return output.print_json(result)
+    for strategy in result["added"]:
+        say(_describe("+", strategy), "green")
+    for strategy in result["removed"]:
+        say(_describe("-", strategy), "red")
+    for change in result["changed"]:
+        before, after = change["before"], change["after"]
+        if "pattern" in change["fields"]:
+            say(_describe("-", before), "red")
+            say(_describe("+", after), "green")
+        else:
+            fields = [f for f in change["fields"] if f in ("status", "evidence_count", "confidence", "applies_to")]
+            moves = ", ".join(f"{field} {before[field]} → {after[field]}" for field in fields)
+            say(
+                f"~ {change['id']}: {moves or ', '.join(change['fields'])}",
+                "dim" if change["evidence_only"] else "yellow",
+            )
+    return None if result["added"] or result["removed"] or result["changed"] else say("No difference.")
+
+
+def _describe(sign: str, strategy: dict[str, Any]) -> str:
+    return f"{sign} {strategy['id']} ({strategy['status']}): {one_line(strategy['pattern'])}"
+
+
+def _show_moves(before: dict[str, str], after: dict[str, str]) -> None:
+    for id in sorted(before.keys() - after.keys()):
+        say(f"- {id}", "red")
+    for id, pattern in after.items():
+        if before.get(id) != pattern:
+            say(f"{'~' if id in before else '+'} {id}: {one_line(pattern)}", "green")
+
+
+def _time(iso: str) -> str:
+    return iso[:19].replace("T", " ")
+
+
+def _write_whole(path: Path, text: str) -> None:
+    target = path.resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"cannot write {path}: it is not a regular file")
+    partial = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        with partial.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        if partial.exists():
+            partial.unlink()
+        raise InputError(f"cannot write {path}: {error.strerror}") from None

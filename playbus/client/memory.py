@@ -1,0 +1,98 @@
+"""The latest snapshot of a playbook, kept at hand so that asking for advice neither waits nor fails."""
+
+import logging
+import threading
+import uuid
+from contextlib import suppress
+from functools import partial
+
+from pydantic import ValidationError
+
+from playbus.errors import PlaybusError
+from playbus.schemas.base import hash_of
+from playbus.schemas.playbooks import Snapshot
+from playbus.service.parts import Parts
+
+_FIRST_ANSWER_SECONDS = 3
+
+log = logging.getLogger("playbus")
+
+
+class Memory:
+    """A local ledger is read on each request. A server is followed on a thread, with a copy on disk for outages."""
+
+    def __init__(self, parts: Parts, playbook: str, label: str | None) -> None:
+        from playbus.service.following import open_feed
+
+        settings = parts.settings
+        self._open = partial(open_feed, parts, playbook, label=label)
+        self._feed = self._open()
+        self._parts, self._playbook = parts, playbook
+        self._remote = bool(settings.kafka or settings.database_url)
+        database = settings.database_url and settings.database_url.get_secret_value().rpartition("@")[2]
+        name = hash_of(settings.kafka, settings.topic_prefix, database, settings.tenant, playbook, label)
+        self._file = settings.home / "snapshots" / f"{name}.json"
+        self._snapshot = self._load() if self._remote else None
+        self._polling = threading.Lock()
+        self._answered, self._closed = threading.Event(), threading.Event()
+        self._trouble = ""
+        self._thread = threading.Thread(target=self._follow, name="playbus-advice", daemon=True)
+        if self._remote:
+            self._thread.start()
+
+    def current(self) -> Snapshot | None:
+        if not self._remote:
+            self.refresh()
+        elif not self._answered.wait(_FIRST_ANSWER_SECONDS):
+            self._answered.set()  # only the first request waits
+        return self._snapshot
+
+    def refresh(self, timeout: float = 0) -> None:
+        with self._polling:
+            try:
+                snapshot = self._feed.poll(timeout, latest=True)
+                if snapshot and snapshot.deleted:
+                    # The name may be given to a new playbook.
+                    self._feed.close()
+                    self._feed = self._open()
+                    snapshot = self._feed.poll(0, latest=True)
+                    self._keep(snapshot)
+                elif snapshot or not (self._answered.is_set() or self._trouble):
+                    self._keep(snapshot)
+                self._trouble = ""
+            except PlaybusError as error:
+                if self._trouble != str(error):
+                    log.warning("Playbus serves the last advice seen for %s: %s", self._playbook, error)
+                self._trouble = str(error)
+            finally:
+                self._answered.set()
+
+    def close(self) -> None:
+        self._closed.set()
+        if self._remote:
+            self._thread.join(1)
+
+    def _follow(self) -> None:
+        self.refresh()
+        while not self._closed.wait(1 if self._trouble else 0.05):
+            self.refresh(0.1)
+        self._feed.close()
+
+    def _keep(self, snapshot: Snapshot | None) -> None:
+        self._snapshot = snapshot
+        if not self._remote:
+            return
+        with suppress(OSError, PlaybusError):  # without a writable folder, the copy in memory still serves
+            if snapshot is None:
+                self._file.unlink(missing_ok=True)
+                return
+            (self._parts.home / "snapshots").mkdir(exist_ok=True)
+            draft = self._file.with_suffix(f".{uuid.uuid4().hex}")
+            draft.write_text(snapshot.model_dump_json(), encoding="utf-8")
+            draft.replace(self._file)
+
+    def _load(self) -> Snapshot | None:
+        try:
+            return Snapshot.model_validate_json(self._file.read_bytes())
+        except (OSError, ValidationError):
+            return None

@@ -1,0 +1,129 @@
+"""Record one run as it happens."""
+
+import uuid
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+from pydantic_core import to_jsonable_python
+
+from playbus.learning.rendering import render
+from playbus.schemas.base import now
+from playbus.schemas.playbooks import Snapshot
+from playbus.schemas.runs import OutcomeStatus
+
+
+class RunRecorder:
+    """A run, which is emitted when its `with` block ends. Get one from `Client.run`.
+
+    An exception that leaves the block passes through, and makes the outcome a failure unless one was given.
+    """
+
+    def __init__(self, run: dict[str, Any], emit: Callable[[Any], None], recall: Callable[[], Snapshot | None]) -> None:
+        self.id = uuid.uuid4().hex
+        self._run = {**plain(run), "id": self.id, "steps": []}
+        self._emit, self._recall = emit, recall
+        self._emitted = False
+
+    def advice(self, budget: int | None = None) -> str:
+        """The playbook as text for a prompt, within `budget` tokens; empty while it has no rules.
+
+        What is served is recorded, so that the run's outcome counts for or against each rule.
+        """
+        snapshot = self._recall()
+        if snapshot is None:
+            return ""
+        context = self._run.get("context")
+        advice = render(
+            snapshot.strategies,
+            task=str(self._run.get("task") or "") if budget is not None else "",
+            context=context if isinstance(context, dict) else None,
+            budget=budget,
+        )
+        earlier = self._run.get("served", {}).get("strategies", [])
+        self._run["served"] = {
+            "version": snapshot.version,
+            "strategies": list(dict.fromkeys(earlier + advice.strategy_ids)),
+        }
+        return advice.text
+
+    def message(self, role: str, text: str) -> None:
+        """Record what was said. The role `operator` is for someone entitled to set rules."""
+        self._run["steps"].append({"kind": "message", "role": plain(role), "text": plain(text) or ""})
+
+    def tool(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | str | None = None,
+        *,
+        output: Any = None,
+        error: str | BaseException | None = None,
+    ) -> None:
+        """Record a call, with its output or its error."""
+        step = {"kind": "tool", "tool": name, "arguments": arguments, "output": output, "error": error}
+        self._run["steps"].append({field: plain(value) for field, value in step.items()})
+
+    def outcome(
+        self, status: OutcomeStatus, *, score: float | None = None, feedback: str | None = None, expected: Any = None
+    ) -> None:
+        """Say how it ended. After the block, this sends a late outcome."""
+        outcome = plain({"status": status, "score": score, "feedback": feedback, "expected": expected})
+        if self._emitted:
+            self._emit(late_outcome(self._run["playbook"], self.id, outcome))
+        else:
+            self._run["outcome"] = outcome
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception):
+            self.message("exception", _describe(error))
+            self._run.setdefault("outcome", {"status": "timeout" if isinstance(error, TimeoutError) else "failure"})
+        self._emitted = True
+        self._emit({**self._run, "steps": list(self._run["steps"]), "at": now().isoformat()})
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.__exit__(kind, error, traceback)
+
+
+def late_outcome(playbook: str, run_id: str, outcome: Any) -> dict[str, Any]:
+    return {"type": "outcome", "playbook": playbook, "run_id": run_id, "outcome": outcome, "at": now().isoformat()}
+
+
+def plain(value: Any) -> Any:
+    """A copy as JSON data, taken now: an agent that retries often changes its arguments in place."""
+    if value is None or type(value) is str:
+        return value
+    try:
+        return to_jsonable_python(value, fallback=_stand_in, inf_nan_mode="null")
+    except Exception:
+        return _by_hand(value, 0)
+
+
+def _by_hand(value: Any, depth: int) -> Any:
+    """For what the fast way refuses: cycles, bytes that are not text, and halves of surrogate pairs."""
+    if value is None or isinstance(value, str | bool | int | float):
+        return value
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="replace")
+    if depth < 8 and isinstance(value, Mapping):
+        return {str(key): _by_hand(item, depth + 1) for key, item in value.items()}
+    if depth < 8 and isinstance(value, list | tuple | set):
+        return [_by_hand(item, depth + 1) for item in value]
+    return "…" if depth >= 8 else _describe(value)
+
+
+def _stand_in(value: Any) -> Any:
+    return dict(value) if isinstance(value, Mapping) else _describe(value)
+
+
+def _describe(value: Any) -> str:
+    try:
+        return (
+            f"{type(value).__name__}: {value}".removesuffix(": ") if isinstance(value, BaseException) else repr(value)
+        )
+    except Exception:
+        return f"<{type(value).__name__}>"

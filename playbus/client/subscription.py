@@ -1,0 +1,99 @@
+"""A playbook's versions, one after another."""
+
+import asyncio
+import logging
+import threading
+import time
+from typing import TYPE_CHECKING, Self
+
+from playbus.errors import UnavailableError
+from playbus.schemas.playbooks import Snapshot
+
+if TYPE_CHECKING:
+    from playbus.service.following import Feed
+
+_POLL_SECONDS = 0.25
+
+log = logging.getLogger("playbus")
+
+
+class Subscription:
+    """Iterate with `for` or `async for`: the present snapshot, then each new one. Get one from `Client.subscribe`.
+
+    It waits for a playbook that does not exist yet, and waits out outages. It ends after the snapshot that reports a
+    deletion, after a fixed version, or when closed.
+    """
+
+    def __init__(self, feed: "Feed", *, once: bool) -> None:
+        self._feed, self._once = feed, once
+        self._polling = threading.RLock()
+        self._closed = False
+        self._ready: Snapshot | None = None
+        self._trouble = ""
+
+    def next(self, timeout: float | None = None) -> Snapshot | None:
+        """The next snapshot, or None if `timeout` seconds pass first or the subscription has ended."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while not self._fill(
+            _POLL_SECONDS if deadline is None else min(_POLL_SECONDS, max(0, deadline - time.monotonic()))
+        ):
+            if deadline is not None and time.monotonic() >= deadline:
+                break
+        return self._take()
+
+    def close(self) -> None:
+        was_open, self._closed = not self._closed, True
+        if was_open:
+            with self._polling:
+                self._feed.close()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Snapshot:
+        if snapshot := self.next():
+            return snapshot
+        raise StopIteration
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Snapshot:
+        # What the thread fetches waits in `_ready`, so cancelling this loses no snapshot.
+        while not await asyncio.to_thread(self._fill, _POLL_SECONDS):
+            pass
+        if snapshot := self._take():
+            return snapshot
+        raise StopAsyncIteration
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.to_thread(self.close)
+
+    def _take(self) -> Snapshot | None:
+        snapshot, self._ready = self._ready, None
+        return snapshot
+
+    def _fill(self, timeout: float) -> bool:
+        """Whether there is no more to wait for."""
+        with self._polling:
+            if self._ready or self._closed:
+                return True
+            try:
+                self._ready, self._trouble = self._feed.poll(timeout), ""
+            except UnavailableError as error:
+                if self._trouble != str(error):
+                    log.warning("The subscription waits: %s", error)
+                self._trouble = str(error)
+                time.sleep(timeout)
+            if self._ready and (self._once or self._ready.deleted):
+                self.close()
+            return self._ready is not None

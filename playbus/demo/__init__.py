@@ -1,0 +1,1 @@
+"""A toy shop and scripted agents, for `playbus demo`."""

@@ -1,0 +1,50 @@
+"""Two waves of agents on like tickets: the first with no playbook, the second with what the first taught."""
+
+import random
+import tempfile
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Any
+
+from playbus.client.client import Client
+from playbus.demo.agents import Agent, Ticket
+from playbus.demo.shop import Shop
+from playbus.errors import UnavailableError
+from playbus.service.parts import Parts
+from playbus.service.playbooks import render_playbook, snapshot
+from playbus.settings import Settings
+
+PLAYBOOK = "demo"
+_TICKETS = 24
+
+
+def run_demo(seed: int) -> dict[str, Any]:
+    """Embedded, in a folder of its own, whatever the environment says."""
+    with tempfile.TemporaryDirectory(prefix="playbus-demo-") as folder:
+        settings = Settings(home=Path(folder))
+        with Client(settings, agent_id="scripted") as client, Parts(settings) as parts:
+            first = _wave(client, seed, advised=False)
+            learned = snapshot(parts, PLAYBOOK)
+            advice = render_playbook(parts, PLAYBOOK, task="", budget=None)["text"]
+            second = _wave(client, seed + 1, advised=True)
+    return {"scripted": True, "first_wave": first, "second_wave": second, "advice": advice, "playbook": learned}
+
+
+def _wave(client: Client, seed: int, *, advised: bool) -> dict[str, int]:
+    shop, chance = Shop(seed), random.Random(seed)
+    errors: list[str] = []
+    failed = 0
+    for number, order_id in enumerate(chance.sample(sorted(shop.orders), _TICKETS)):
+        written = order_id if chance.random() < 0.3 else order_id.removeprefix("#")
+        day = date(2030, 1, 1) + timedelta(days=chance.randrange(365))
+        ticket = Ticket(("refund", "pickup", "invoice")[number % 3], written, day)
+        with client.run(PLAYBOOK, task=ticket.text) as run:
+            agent = Agent(shop, run, run.advice(budget=800) if advised else "")
+            solved = agent.work(ticket)
+            run.outcome("success" if solved else "failure")
+        errors += agent.errors
+        failed += not solved
+    if not client.flush():
+        raise UnavailableError("the embedded workers did not finish within a minute")
+    outages = sum(error.startswith("503") for error in errors)
+    return {"runs": _TICKETS, "errors": len(errors), "outage_errors": outages, "failed_runs": failed}

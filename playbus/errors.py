@@ -1,0 +1,27 @@
+"""Errors, sorted by what mends them. Each message is one line that names the cause."""
+
+
+class PlaybusError(Exception):
+    """Base of every error that Playbus raises on purpose."""
+
+
+class InputError(PlaybusError):
+    """Fix the input."""
+
+
+class NotFoundError(InputError):
+    """The playbook, version, run or strategy does not exist."""
+
+
+class SettingsError(PlaybusError):
+    """Fix the settings."""
+
+
+class UnavailableError(PlaybusError):
+    """Try later: a server or a model is out of reach."""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, cut down to fit in one of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:300] if lines else type(error).__name__

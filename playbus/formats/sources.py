@@ -1,0 +1,162 @@
+"""Open a file of records however it was saved, and yield each record with its line."""
+
+import codecs
+import gzip
+import io
+import json
+import re
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any, cast
+
+from playbus.errors import InputError, first_line
+from playbus.learning.entrance import parse_json
+
+MAX_RECORD_CHARACTERS = 64_000_000
+STANDARD_INPUT = "-"
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_CHUNK = 1 << 20
+_STRUCTURE = re.compile(r'"(?:[^"\\]++|\\.)*+("|\\?\Z)|[\[\]{},]', re.DOTALL)
+_TOO_LARGE = f"larger than {MAX_RECORD_CHARACTERS:,} characters"
+
+
+@dataclass(frozen=True)
+class Record:
+    """`value` is the parsed `text`, unless there is a `fault`. A record that never was text has none."""
+
+    place: str
+    text: str
+    value: Any = None
+    fault: str | None = None
+
+
+def find_files(paths: list[str]) -> list[str]:
+    """Check every path before any is read. A folder stands for the JSON files below it."""
+    found = []
+    for name in paths:
+        path = Path(name).expanduser()
+        if name == STANDARD_INPUT:
+            found.append(name)
+        elif path.is_dir():
+            files = sorted(p for p in path.rglob("*") if p.name.lower().removesuffix(".gz").endswith(_SUFFIXES))
+            if not files:
+                raise InputError(f"{name}: this folder holds no .json or .jsonl file")
+            found += map(str, files)
+        elif path.exists():
+            found.append(str(path))
+        else:
+            raise InputError(f"{name}: no such file")
+    return found
+
+
+def read_records(name: str) -> Iterator[Record]:
+    """JSON Lines, one JSON array, or objects printed over several lines. Only one record is in memory at a time."""
+    try:
+        with _open(name) as stream:
+            yield from _records(stream, "standard input" if name == STANDARD_INPUT else name)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        yield Record(name, "", fault=f"the gzip data is cut off or damaged ({first_line(error)})")
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror or first_line(error)}") from None
+
+
+@contextmanager
+def _open(name: str) -> Iterator[IO[str]]:
+    with ExitStack() as stack:
+        file = sys.stdin.buffer if name == STANDARD_INPUT else stack.enter_context(Path(name).open("rb"))
+        raw = cast(io.BufferedReader, file)
+        if raw.peek(2).startswith(b"\x1f\x8b"):
+            raw = cast(io.BufferedReader, stack.enter_context(gzip.open(raw)))
+        yield io.TextIOWrapper(raw, encoding=json.detect_encoding(raw.peek(4)[:4]), errors="playbus-legacy")
+
+
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    """Bytes that are not UTF-8 are nearly always Western text saved by a Windows program."""
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("playbus-legacy", _as_windows_1252)
+
+
+def _records(stream: IO[str], name: str) -> Iterator[Record]:
+    skipped = 0
+    while (first := stream.readline(_CHUNK)).isspace():
+        skipped += first.endswith("\n")
+    second = ""
+    while first.endswith("\n") and (line := stream.readline(_CHUNK)):
+        second += line
+        if not line.isspace():
+            break
+    head = first + second
+    chunks = chain([head], iter(lambda: stream.read(_CHUNK), ""))
+    opening, next_line = first.strip(), second.strip()
+    if opening.startswith("["):
+        # A whole array on each line is one record a line: a conversation.
+        by_line = next_line.startswith(("[", "{")) and not opening.endswith((",", "[")) and opening.endswith("]")
+    else:
+        by_line = not (opening == "{" or (opening.startswith("{") and next_line.startswith('"')))
+    for line_number, item, text in _lines(chunks) if by_line else _values(chunks):
+        place = f"{name}:{line_number + skipped}" + (f" (record {item})" if item else "")
+        yield as_record(place, text)
+
+
+def as_record(place: str, text: str) -> Record:
+    if len(text) > MAX_RECORD_CHARACTERS:
+        return Record(place, text[:_CHUNK], fault=_TOO_LARGE)
+    try:
+        return Record(place, text, parse_json(text))
+    except InputError as error:
+        return Record(place, text, fault=str(error))
+
+
+def _lines(chunks: Iterator[str]) -> Iterator[tuple[int, int, str]]:
+    pieces: list[str] = []
+    number, size = 1, 0
+    for chunk in chain(chunks, ["\n"]):
+        for index, piece in enumerate(chunk.split("\n")):
+            if index:
+                # Files joined end to end carry a byte order mark in the middle.
+                if text := "".join(pieces).strip().lstrip("\ufeff"):
+                    yield number, 0, text
+                number, pieces, size = number + 1, [], 0
+            if size <= MAX_RECORD_CHARACTERS:
+                pieces.append(piece)
+                size += len(piece)
+
+
+def _values(chunks: Iterator[str]) -> Iterator[tuple[int, int, str]]:
+    """Cut by brackets, not by parsing, so that one broken item of an array does not hide those after it."""
+    buffer, line, item = "", 1, 0
+    start = scanned = depth = 0
+    in_array: bool | None = None
+    for chunk in chunks:
+        buffer, scanned, start = buffer[start:] + chunk, scanned - start, 0
+        for token in _STRUCTURE.finditer(buffer, scanned):
+            mark = token[0][0]
+            if mark == '"' and token[1] != '"':
+                break  # the string goes on in the next chunk
+            scanned = token.end()
+            if in_array is None:
+                in_array = mark == "["
+            outer = 1 if in_array else 0
+            depth += (mark in "[{") - (mark in "]}")
+            if in_array and mark == "[" and depth == 1:
+                line, start = line + buffer.count("\n", start, scanned), scanned
+            elif (mark == "," and depth == outer) or (mark in "]}" and depth == 0):
+                text = buffer[start : token.end() if mark == "}" else token.start()]
+                if text.strip():
+                    item += 1
+                    yield line + text.count("\n", 0, len(text) - len(text.lstrip())), item, text.strip()
+                line, start = line + text.count("\n"), scanned
+        if len(buffer) - start > MAX_RECORD_CHARACTERS:
+            yield line, item + 1, buffer[start:]
+            raise InputError(f"record {item + 1}, at line {line}, is {_TOO_LARGE}; what follows it was not read")
+    if rest := buffer[start:].strip():
+        yield line + buffer[start:].count("\n", 0, buffer[start:].index(rest[0])), item + 1, rest

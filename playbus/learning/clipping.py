@@ -1,0 +1,105 @@
+"""Make a large event fit in one message, keeping the head and tail of everything, and errors above all."""
+
+from typing import Any, TypeVar
+
+from playbus.errors import InputError
+from playbus.schemas.base import compact_json
+from playbus.schemas.messages import MAX_VALUE_BYTES
+from playbus.schemas.runs import LateOutcome, MessageStep, Run, Step, ToolStep
+
+Event = TypeVar("Event", Run, LateOutcome)
+
+_TEXT_LIMITS = (64_000, 16_000, 4_000, 1_000, 250)
+_ERROR_LIMIT = 4_000
+
+
+def clip_text(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters clipped …]\n{text[-half:]}"
+
+
+def fit(event: Event) -> Event:
+    """Clip ever shorter until it fits; then drop steps from the middle, those that failed last."""
+    if _fits(event):
+        return event
+    for limit in _TEXT_LIMITS:
+        clipped = _clip_event(event, limit)
+        if _fits(clipped):
+            return clipped
+    if isinstance(clipped, Run):
+        keep = len(clipped.steps)
+        while keep := keep * 2 // 3:
+            shorter = clipped.model_copy(update={"steps": _thin(clipped.steps, keep)})
+            if _fits(shorter):
+                return shorter
+    raise InputError(f"larger than {MAX_VALUE_BYTES:,} bytes even after clipping its text and its steps")
+
+
+def _fits(event: Run | LateOutcome) -> bool:
+    return len(event.model_dump_json().encode()) <= MAX_VALUE_BYTES
+
+
+def _clip_event(event: Event, limit: int) -> Event:
+    update: dict[str, Any] = {}
+    roomy = max(limit, _ERROR_LIMIT)
+    if outcome := event.outcome:
+        # Expected calls keep their structure for as long as they can, since lessons are drawn from it.
+        expected = _clip_value(outcome.expected, max(limit, 200_000 if isinstance(event, Run) else 0))
+        feedback = outcome.feedback and clip_text(outcome.feedback, roomy)
+        update["outcome"] = outcome.model_copy(update={"feedback": feedback, "expected": expected})
+    if isinstance(event, Run):
+        update["task"] = clip_text(event.task, roomy)
+        update["context"] = _clip_fields(event.context, limit)
+        update["steps"] = [_clip_step(step, limit) for step in event.steps]
+    return event.model_copy(update=update)
+
+
+def _clip_step(step: Step, limit: int) -> Step:
+    roomy = max(limit, _ERROR_LIMIT)
+    if isinstance(step, MessageStep):
+        text = clip_text(step.text, roomy if step.role == "operator" else limit)
+        return step.model_copy(update={"role": step.role[:100], "text": text})
+    return step.model_copy(
+        update={
+            "arguments": _clip_fields(step.arguments, limit),
+            "output": _clip_value(step.output, limit),
+            "error": step.error and clip_text(step.error, roomy),
+        }
+    )
+
+
+def _clip_fields(fields: dict[str, Any], limit: int) -> dict[str, Any]:
+    if len(fields) > 200:
+        return {"clipped": clip_text(compact_json(fields), limit)}
+    return {name[:200]: _clip_value(value, limit) for name, value in fields.items()}
+
+
+def _clip_value(value: Any, limit: int) -> Any:
+    text = value if isinstance(value, str) else compact_json(value)
+    return value if len(text) <= limit else clip_text(text, limit)
+
+
+def _thin(steps: list[Step], keep: int) -> list[Step]:
+    last = len(steps) - 1
+    seen: set[tuple[str, str]] = set()
+
+    def rank(position: int) -> tuple[int, int]:
+        step, before = steps[position], steps[position - 1]
+        edge = min(position, last - position)
+        if isinstance(step, ToolStep) and step.error:
+            repeated = (step.tool, step.error) in seen
+            seen.add((step.tool, step.error))
+            return 2 if repeated else 0, edge
+        retry = isinstance(before, ToolStep) and before.error
+        return 1 if edge < 5 or retry or getattr(step, "role", "") == "operator" else 3, edge
+
+    kept: list[Step] = []
+    previous = -1
+    for position in sorted(sorted(range(len(steps)), key=rank)[:keep]):
+        if position > previous + 1:
+            kept.append(MessageStep(role="clipped", text=f"[… {position - previous - 1:,} steps clipped …]"))
+        kept.append(steps[position])
+        previous = position
+    return kept

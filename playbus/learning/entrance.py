@@ -1,0 +1,105 @@
+"""The one way in. Whatever its origin, an event is cleaned, redacted, validated and clipped here."""
+
+import json
+import math
+import re
+from typing import Any
+
+from pydantic import ValidationError
+
+from playbus.errors import InputError
+from playbus.learning.clipping import clip_text, fit
+from playbus.learning.redaction import redact, redact_text
+from playbus.schemas.base import compact_json, describe, hash_of
+from playbus.schemas.messages import MAX_VALUE_BYTES
+from playbus.schemas.runs import LateOutcome, Run, as_arguments
+
+MAX_DEPTH = 100
+
+_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_ADDRESS = ("tenant_id", "playbook", "playbook_id", "at")
+_IDS = ("id", "run_id", "task_id")
+
+
+def clean_text(text: str) -> str:
+    """PostgreSQL refuses a NUL, and UTF-8 has no form for half a surrogate pair."""
+    if text.isascii() and "\x00" not in text:
+        return text
+    return _UNSTORABLE.sub(lambda odd: "" if odd[0] == "\x00" else "\ufffd", text)
+
+
+def check_name(name: object, what: str) -> str:
+    """A name given apart from any record."""
+    text = name.strip() if isinstance(name, str) else ""
+    if not 0 < len(text) <= 200 or re.search("[\x00-\x1f\x7f\ud800-\udfff]", text):
+        raise InputError(f"{what} must be 1 to 200 printable characters")
+    return text
+
+
+def parse_json(text: str | bytes) -> Any:
+    if isinstance(text, bytes):
+        text = text.decode("utf-8-sig", "replace")
+    try:
+        return json.loads(text, strict=False)
+    except json.JSONDecodeError as error:
+        raise InputError(f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}") from None
+    except RecursionError:
+        raise InputError(_TOO_DEEP) from None
+    except ValueError:
+        raise InputError("not valid JSON: a number has too many digits") from None
+
+
+def admit(record: Any) -> Run | LateOutcome:
+    """Raises InputError, which names the field."""
+    if not isinstance(record, dict):
+        raise InputError("a record must be a JSON object")
+    record = _clean(record)
+    if isinstance(steps := record.get("steps"), list):
+        _open_arguments(steps)
+    # An address or an id stays usable: the first is left alone, the second is hashed if it holds a secret.
+    kept = {name: record.pop(name) for name in (*_ADDRESS, *_IDS) if record.get(name) not in (None, "")}
+    for name in _IDS:
+        record.pop(name, None)
+        if isinstance(kept.get(name), str) and redact_text(kept[name]) != kept[name]:
+            kept[name] = hash_of(kept[name])
+    record = redact(record) | kept
+    try:
+        if record.get("type") == "outcome":
+            return fit(LateOutcome.model_validate(record))
+        run = Run.model_validate(record)
+    except ValidationError as error:
+        raise InputError(describe(error)) from None
+    return fit(run if run.id else run.model_copy(update={"id": run.run_id}))
+
+
+def safe_payload(raw: str | bytes) -> str:
+    """A record that was refused, in a form that may be stored and sent."""
+    text = raw.decode("utf-8-sig", "replace") if isinstance(raw, bytes) else raw
+    try:
+        text = compact_json(redact(_clean(parse_json(text))))
+    except InputError:
+        text = redact_text(clean_text(text))
+    limit = len(text)
+    while len(compact_json(clipped := clip_text(text, limit)).encode()) > MAX_VALUE_BYTES:
+        limit = min(limit * 3 // 4, MAX_VALUE_BYTES)
+    return clipped
+
+
+def _open_arguments(steps: list[Any]) -> None:
+    """Arguments given as JSON text are cleaned and redacted as the values they hold."""
+    for step in steps:
+        if isinstance(step, dict) and isinstance(step.get("arguments"), str):
+            step["arguments"] = _clean(as_arguments(step["arguments"]), depth=3)
+
+
+def _clean(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, str):
+        return clean_text(value)
+    if depth > MAX_DEPTH:
+        raise InputError(_TOO_DEEP)
+    if isinstance(value, dict):
+        return {clean_text(str(key)): _clean(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_clean(item, depth + 1) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

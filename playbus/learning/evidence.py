@@ -1,0 +1,129 @@
+"""Running totals of a strategy's evidence, and the confidence that they give.
+
+Totals come out the same in any order of runs, and stay small however many runs there are.
+"""
+
+from datetime import datetime
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from playbus.schemas.base import hash_of
+from playbus.schemas.events import Fact, Lesson, Source
+from playbus.schemas.runs import FAILED, OutcomeStatus
+
+_MAX_FACTS = 128
+_EXAMPLES = 3
+_WEEK = 7 * 24 * 3600
+_HALF_LIFE_WEEKS = 13
+_WEEKS_KEPT = 104
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class Sighting(_Record):
+    """One run's support for one strategy."""
+
+    run_id: str
+    task_key: str
+    source: Source
+    tool: str | None = None
+    facts: list[Fact]
+    context: dict[str, str] = Field(default_factory=dict)
+    at: datetime | None = None
+
+    @classmethod
+    def alone(cls, lesson: Lesson) -> "Sighting":
+        return cls(run_id="", task_key="", source=lesson.source, tool=lesson.tool, facts=lesson.facts)
+
+
+class Seen(_Record):
+    fact: Fact
+    runs: int = 0
+    tasks: list[str] = Field(default_factory=list)  # the two lowest keys: enough to tell one task from several
+
+    @property
+    def recurs(self) -> bool:
+        return len(self.tasks) > 1
+
+
+class Support(_Record):
+    """The runs that taught a strategy. It only grows; when a run is withdrawn, it is counted afresh."""
+
+    runs: int = 0
+    tasks: int = 0
+    sources: list[Source] = Field(default_factory=list)
+    tool: str | None = None
+    facts: list[Seen] = Field(default_factory=list)
+    context: dict[str, str] = Field(default_factory=dict)
+    examples: list[str] = Field(default_factory=list)
+    weeks: dict[int, int] = Field(default_factory=dict)
+
+    def add(self, sighting: Sighting, *, new_task: bool) -> None:
+        shared = self.context.items() & sighting.context.items() if self.runs else sighting.context.items()
+        self.context = dict(sorted(shared))
+        self.runs += 1
+        self.tasks += new_task
+        self.sources = sorted({*self.sources, sighting.source})
+        self.tool = min(filter(None, (self.tool, sighting.tool)), default=None)
+        self.examples = sorted({*self.examples, sighting.run_id})[:_EXAMPLES]
+        if sighting.at:
+            week = int(sighting.at.timestamp() // _WEEK)
+            self.weeks[week] = self.weeks.get(week, 0) + 1
+            if len(self.weeks) > _WEEKS_KEPT:
+                del self.weeks[min(self.weeks)]
+        for fact in sighting.facts:
+            seen = next((s for s in self.facts if s.fact.text == fact.text and s.fact == fact), None)
+            if seen is None:
+                self.facts.append(seen := Seen(fact=fact))
+            seen.runs += 1
+            seen.tasks = sorted({*seen.tasks, sighting.task_key})[:2]
+        if len(self.facts) > _MAX_FACTS:
+            # Dropped by a fixed order, not by count, so that which facts survive does not depend on arrival.
+            self.facts = sorted(self.facts, key=lambda seen: _priority(seen.fact))[:_MAX_FACTS]
+
+    def of_kind(self, *kinds: str) -> list[Seen]:
+        """Best attested first."""
+        found = [seen for seen in self.facts if seen.fact.kind in kinds]
+        return sorted(found, key=lambda s: (not s.recurs, -s.runs, s.fact.text, s.fact.value, s.fact.kind))
+
+
+def _priority(fact: Fact) -> tuple[int, str]:
+    dispensable = 2 if fact.kind == "detail" or fact.fallback else 0 if fact.kind == "hold" else 1
+    return dispensable, hash_of(fact.model_dump())
+
+
+class Use(_Record):
+    """The runs that were served a strategy."""
+
+    runs: int = 0
+    successes: int = 0
+    failures: int = 0
+
+    def add(self, status: OutcomeStatus, times: int = 1) -> None:
+        self.runs += times
+        self.successes += times * (status == "success")
+        self.failures += times * (status in FAILED)
+
+
+def confidence(support: Support, use: Use) -> float:
+    """See docs/learning.md. Each term is smoothed, so that no finite evidence gives 0 or 1."""
+    # A repeat of a task counts for a quarter of a new one. An operator's word counts for two tasks more.
+    weight = (support.tasks + (support.runs - support.tasks) / 4) * _recency(support) + 2 * (
+        "operator" in support.sources
+    )
+    evidence = weight / (weight + 2)
+    success = (use.successes + 1) / (use.successes + use.failures + 2)
+    remedies = [seen.runs for seen in support.of_kind("habit", "remedy")]
+    consistency = (max(remedies, default=0) + 1) / (sum(remedies) + 2)
+    return min(0.99, round(0.5 * evidence + 0.3 * success + 0.2 * consistency, 3))
+
+
+def _recency(support: Support) -> float:
+    """The mean weight of the dated runs, which halves for each quarter year before the newest of them."""
+    if not support.weeks:
+        return 1.0
+    newest = max(support.weeks)
+    weights = (runs * 0.5 ** ((newest - week) / _HALF_LIFE_WEEKS) for week, runs in sorted(support.weeks.items()))
+    return sum(weights) / sum(support.weeks.values())

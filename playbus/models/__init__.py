@@ -1,0 +1,1 @@
+"""Pretrained models. They load on first use."""

@@ -1,0 +1,1 @@
+"""Events and records as pydantic models. No I/O."""

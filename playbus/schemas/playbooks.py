@@ -1,0 +1,109 @@
+"""Playbooks, their strategies and their versions."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from playbus.schemas.base import DEFAULT_TENANT, Model, Time
+
+Category = Literal["helpful", "harmful", "neutral"]
+Status = Literal["candidate", "active", "held", "superseded", "retired"]
+
+# A strategy as JSON. Versions are stored and sent in this form, so that fields a reader does not know still count
+# towards the digest.
+Document = dict[str, Any]
+
+
+class Strategy(Model):
+    """One rule. `harmful` means a thing to avoid, not that the advice did harm."""
+
+    id: str
+    section: str
+    category: Category
+    pattern: str = Field(description="The rule.")
+    context: str = Field(default="", description="When it applies.")
+    applies_to: dict[str, str] = Field(default_factory=dict, description="The run context that all its runs share.")
+    rationale: str = ""
+    body: str | None = None
+    tags: list[str] = Field(default_factory=list)
+    related_files: list[str] = Field(default_factory=list)
+    author: str = "rules"
+    pinned: bool = False
+    status: Status = Field(default="candidate", description="Only active strategies are served.")
+    reason: str | None = Field(default=None, description="Why it is not served.")
+    conflicts_with: list[str] = Field(default_factory=list)
+    signature: str | None = Field(default=None, description="The fault that it was learned from.")
+    confidence: float = Field(default=0.0, description="A ranking score from 0 to 1; not a probability.")
+    evidence_count: int = Field(default=0, description="Distinct runs that taught it.")
+    task_count: int = Field(default=0, description="Distinct tasks among those runs.")
+    examples: list[str] = Field(default_factory=list, description="Ids of a few of those runs.")
+    created_at: Time
+    updated_at: Time
+
+
+# What moves with every new run. A change of anything else is a change of content.
+EVIDENCE_FIELDS = frozenset({"confidence", "evidence_count", "task_count", "examples", "rationale", "updated_at"})
+
+
+class Policy(Model):
+    """When a learned strategy starts to be served."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    min_support: int = Field(default=2, ge=1, le=1_000_000)
+    review: bool = False
+
+
+class Playbook(Model):
+    id: str
+    tenant_id: str
+    name: str
+    version: int
+    revision: int
+    digest: str
+    policy: Policy
+    created_at: Time
+    updated_at: Time
+
+
+class Version(Model):
+    version: int
+    digest: str
+    reason: str
+    added: int
+    changed: int
+    removed: int
+    strategy_count: int
+    active_count: int
+    created_at: Time
+
+
+class Snapshot(Model):
+    """A whole playbook at one version, with its strategies in every status."""
+
+    playbook_id: str
+    tenant_id: str = DEFAULT_TENANT
+    name: str
+    version: int
+    digest: str
+    strategies: list[Strategy]
+    deleted: bool = Field(default=False, description="Set for a subscriber when the playbook has been deleted.")
+
+
+def fingerprint(document: Mapping[str, Any]) -> int:
+    """SHA-256 of the canonical JSON: keys sorted, no spaces, UTF-8, whole numbers without a fraction."""
+    plain = {k: int(v) if isinstance(v, float) and v.is_integer() else v for k, v in document.items()}
+    text = json.dumps(plain, sort_keys=True, ensure_ascii=False, separators=(",", ":"))
+    return int.from_bytes(hashlib.sha256(text.encode()).digest())
+
+
+EMPTY_DIGEST = "0" * 64
+
+
+def digest_of(added: Iterable[Document], removed: Iterable[Document] = (), start: str = EMPTY_DIGEST) -> str:
+    """A sum of fingerprints, so order does not matter and an update costs what it changes."""
+    total = int(start, 16) + sum(map(fingerprint, added)) - sum(map(fingerprint, removed))
+    return f"{total % 2**256:064x}"

@@ -1,0 +1,172 @@
+"""What agents emit: runs, and outcomes that arrive apart from their run."""
+
+import json
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+
+from playbus.schemas.base import DEFAULT_TENANT, Model, Name, Time, compact_json, hash_of
+
+OutcomeStatus = Literal["success", "failure", "partial", "timeout", "unverified"]
+FAILED: frozenset[OutcomeStatus] = frozenset({"failure", "partial", "timeout"})
+
+
+class MessageStep(Model):
+    """Something said. The role `operator` is someone entitled to set rules, which a `user` is not."""
+
+    kind: Literal["message"] = "message"
+    role: str
+    text: str = ""
+
+    @field_validator("role")
+    @classmethod
+    def _any_case(cls, role: str) -> str:
+        return role.strip().lower()
+
+
+class ToolStep(Model):
+    """One call of a tool. It failed if `error` is set."""
+
+    kind: Literal["tool"] = "tool"
+    tool: Name
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    output: Any = None
+    error: str | None = None
+
+    @field_validator("arguments", mode="before")
+    @classmethod
+    def _named(cls, arguments: Any) -> Any:
+        return as_arguments(arguments)
+
+    @field_validator("error", mode="before")
+    @classmethod
+    def _as_text(cls, error: Any) -> Any:
+        if not error:
+            return None
+        return "error" if error is True else compact_json(error) if isinstance(error, dict | list) else error
+
+
+def as_arguments(arguments: Any) -> dict[str, Any]:
+    """Arguments by name. Models give them as JSON text, and not always as valid JSON."""
+    if isinstance(arguments, str):
+        try:
+            parsed = json.loads(arguments or "{}")
+        except (ValueError, RecursionError):
+            parsed = None
+        arguments = parsed if isinstance(parsed, dict) else arguments
+    if arguments is None:
+        return {}
+    return arguments if isinstance(arguments, dict) else {"input": arguments}
+
+
+def _step_tag(step: Any) -> str:
+    if isinstance(step, dict):
+        return f"<{step.get('kind', 'tool' if 'tool' in step else 'message')}>"
+    return f"<{getattr(step, 'kind', None)}>"
+
+
+Step = Annotated[
+    Annotated[MessageStep, Tag("<message>")] | Annotated[ToolStep, Tag("<tool>")],
+    Discriminator(
+        _step_tag, custom_error_type="step", custom_error_message="a step is an object of kind 'message' or 'tool'"
+    ),
+]
+
+
+class Outcome(Model):
+    """How a run ended. `expected` is the right answer, or the right calls as a list of `{tool, arguments}`."""
+
+    status: OutcomeStatus = "unverified"
+    score: float | None = Field(default=None, allow_inf_nan=False)
+    feedback: str | None = None
+    expected: Any = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_status(cls, outcome: Any) -> Any:
+        return {"status": outcome} if isinstance(outcome, str) else outcome
+
+    @field_validator("status", mode="before")
+    @classmethod
+    def _any_case(cls, status: Any) -> Any:
+        return status.strip().lower() if isinstance(status, str) else status
+
+
+class Served(Model):
+    """The advice that a run was given."""
+
+    version: int | None = None
+    strategies: list[Name] = Field(default_factory=list, max_length=20_000)
+
+
+class Addressed(Model):
+    """An event that names its playbook, by id or else by name."""
+
+    schema_version: int = 1
+    tenant_id: Name = DEFAULT_TENANT
+    playbook: Name | None = None
+    playbook_id: Name | None = None
+
+    @field_validator("schema_version")
+    @classmethod
+    def _known(cls, version: int) -> int:
+        if version != 1:
+            raise ValueError("this release reads version 1 only")
+        return version
+
+    @model_validator(mode="after")
+    def _has_playbook(self) -> Self:
+        if not (self.playbook or self.playbook_id):
+            raise ValueError("field playbook: missing; name the playbook in the record or with --playbook")
+        return self
+
+
+class Run(Addressed):
+    """One attempt of one agent at one task. It needs `task` or `steps`; without `id`, its content is its id."""
+
+    type: Literal["run"] = "run"
+    id: Name | None = None
+    agent_id: Name | None = None
+    user_id: Name | None = None
+    task: str = ""
+    task_id: Name | None = None
+    context: dict[str, Any] = Field(default_factory=dict)
+    steps: list[Step] = Field(default_factory=list)
+    outcome: Outcome | None = None
+    served: Served | None = None
+    at: Time | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, run: Any) -> Any:
+        return {name: value for name, value in run.items() if value is not None} if isinstance(run, dict) else run
+
+    @model_validator(mode="after")
+    def _has_content(self) -> Self:
+        if not (self.task or self.steps):
+            raise ValueError("field task or steps: a run needs one of them")
+        return self
+
+    @property
+    def run_id(self) -> str:
+        return self.id or self.content_hash()
+
+    @property
+    def calls(self) -> list[ToolStep]:
+        return [step for step in self.steps if isinstance(step, ToolStep)]
+
+    def content_hash(self) -> str:
+        """Defaults are left out, so that a field added by a later release changes no hash."""
+        return hash_of(self.model_dump(mode="json", exclude_defaults=True, exclude={"id", *Addressed.model_fields}))
+
+
+class LateOutcome(Addressed):
+    """An outcome sent before or after its run. Of several, the latest `at` wins; the default is its arrival."""
+
+    type: Literal["outcome"]
+    run_id: Name
+    outcome: Outcome
+    at: Time | None = None
+
+    def content_hash(self) -> str:
+        return hash_of(self.model_dump(mode="json", exclude_defaults=True, include={"outcome", "at"}))

@@ -1,0 +1,116 @@
+"""Check each configured part, and say how to mend it."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from playbus.errors import PlaybusError, SettingsError
+from playbus.learning.words import count
+from playbus.schemas.messages import CONSUMES, Stage, Topic
+from playbus.service.parts import Parts
+
+_MIN_FREE_BYTES = 100_000_000
+
+
+def examine(parts: Parts) -> Iterator[dict[str, Any]]:
+    settings = parts.settings
+    checks: list[tuple[str, Callable[[Parts], str], str]] = [
+        ("home", _home, "Set PLAYBUS_HOME to a writable folder on a local disk with room."),
+        (
+            "ledger",
+            _ledger,
+            "Check that PostgreSQL runs, and the host, database and login in PLAYBUS_DATABASE_URL."
+            if settings.database_url
+            else "Check the folder's permissions; if the file is damaged, restore a backup.",
+        ),
+        (
+            "bus",
+            _bus,
+            "Check that the broker runs and advertises an address that this machine reaches, then PLAYBUS_KAFKA "
+            "and the PLAYBUS_KAFKA_* settings for TLS and SASL."
+            if settings.kafka
+            else "Check the folder's permissions.",
+        ),
+        ("index", _index, "Check that Qdrant runs, and PLAYBUS_QDRANT_URL and PLAYBUS_QDRANT_API_KEY."),
+        ("embedder", _embedder, "Check PLAYBUS_EMBEDDER. To change the model, run `playbus rebuild`."),
+    ]
+    failed = set()
+    for part, check, remedy in checks:
+        try:
+            yield {"part": part, "ok": True, "detail": check(parts), "remedy": None}
+        except PlaybusError as error:
+            failed.add(part)
+            yield {"part": part, "ok": False, "detail": str(error), "remedy": remedy}
+    if settings.kafka and "bus" not in failed:
+        yield _workers(parts)
+
+
+def _home(parts: Parts) -> str:
+    try:
+        with tempfile.TemporaryFile(dir=parts.home):
+            free = shutil.disk_usage(parts.home).free
+    except OSError as error:
+        raise SettingsError(f"cannot write to {parts.home}: {error.strerror}") from None
+    if free < _MIN_FREE_BYTES:
+        raise SettingsError(f"{parts.home} has only {free // 10**6} MB free")
+    return f"{parts.home}, {free / 10**9:.0f} GB free"
+
+
+def _ledger(parts: Parts) -> str:
+    ledger = parts.ledger
+    playbooks, letters = (
+        count(len(ledger.playbooks.all()), "playbook"),
+        count(ledger.dead_letters.count(), "dead letter"),
+    )
+    return f"{ledger.database.name}: {playbooks}, {letters}"
+
+
+def _bus(parts: Parts) -> str:
+    if not parts.settings.kafka:
+        return f"embedded: {count(sum(parts.queue.lag().values()), 'event')} queued"
+    kafka = parts.kafka
+    kafka.loop.run(kafka.admin.create_topics())
+    if not kafka.loop.run(kafka.admin.is_compacted(Topic.SNAPSHOTS)):
+        raise SettingsError(
+            f"{parts.settings.topic_prefix}.snapshots lets snapshots expire; set its cleanup.policy to compact"
+        )
+    return f"Kafka at {parts.settings.kafka}: all topics exist"
+
+
+def _index(parts: Parts) -> str:
+    if not parts.settings.qdrant_url:
+        return "Qdrant Edge; it is filled from the ledger when searched"
+    from playbus.storage.server_index import connect, server_errors
+
+    client = connect(parts.settings)
+    with server_errors():
+        client.get_collections()
+        return f"Qdrant server {client.info().version}"
+
+
+def _embedder(parts: Parts) -> str:
+    from playbus.models.embedder import Embedder
+    from playbus.storage.search import check_space
+
+    embedder = Embedder(parts.settings.embedder)
+    size = embedder.size
+    try:
+        space = parts.ledger.vectors.space()
+    except PlaybusError:
+        space = None  # reported under the ledger
+    if space:
+        check_space(space, embedder.name, size)
+    return f"{embedder.name}, {size} dimensions"
+
+
+def _workers(parts: Parts) -> dict[str, Any]:
+    kafka = parts.kafka
+    members = {stage: kafka.loop.run(kafka.admin.members(stage)) for stage in CONSUMES}
+    absent = [stage for stage, number in members.items() if not number]
+    with suppress(PlaybusError):  # reported under the ledger
+        absent += [] if parts.ledger.outbox.has_publisher() else [Stage.PUBLISHER]
+    detail = f"not running: {', '.join(absent)}" if absent else "every stage has a worker"
+    remedy = "Start each with `playbus worker STAGE`, or all with `playbus worker all`." if absent else None
+    return {"part": "workers", "ok": not absent, "detail": detail, "remedy": remedy}

@@ -1,0 +1,138 @@
+"""`learn`: emit runs, then wait until all that they cause is published."""
+
+import time
+import uuid
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from typing import Any
+
+from playbus.errors import UnavailableError
+from playbus.formats.traces import Accepted, Rejected
+from playbus.schemas.messages import Stage
+from playbus.schemas.playbooks import Playbook
+from playbus.service.emitting import emit
+from playbus.service.parts import Parts
+from playbus.service.running import BackgroundWorkers
+
+# What is being done, how much of it is done, and how much there is, if that is known.
+OnProgress = Callable[[str, int, int | None], None]
+
+
+def learn(
+    parts: Parts,
+    records: Iterable[Accepted | Rejected],
+    playbook: str | None,
+    *,
+    timeout: float = 60,
+    on_progress: OnProgress = lambda *_: None,
+) -> dict[str, Any]:
+    ledger, batch_id = parts.ledger, uuid.uuid4().hex
+    before = {known.id: known.version for known in ledger.playbooks.all()}
+    emitted = emit(parts, records, playbook, batch_id=batch_id, on_progress=lambda n: on_progress("Reading", n, None))
+    with nullcontext() if parts.settings.kafka else BackgroundWorkers(parts) as workers:
+        waiter = _Waiter(parts, workers, timeout)
+
+        def learned() -> tuple[Stage | None, object]:
+            progress = ledger.runs.progress(batch_id, emitted.read)
+            on_progress("Learning", progress.receipts, emitted.read)
+            if progress.receipts < emitted.read:
+                return Stage.REFLECTOR, progress
+            return Stage.DEDUPLICATOR if progress.unapplied else None, progress
+
+        waiter.until(learned)
+        result = ledger.runs.close_batch(batch_id)
+        playbooks = [
+            sealed for id in result.playbook_ids if (sealed := ledger.commits.commit(id, reason="evidence", seal=True))
+        ]
+
+        def published() -> tuple[Stage | None, object]:
+            waiting = [p.id for p in playbooks if not ledger.outbox.is_published(p.id, p.version)]
+            return Stage.PUBLISHER if waiting else None, waiting
+
+        waiter.until(published)
+    if not playbooks and playbook and (untouched := ledger.playbooks.find(parts.settings.tenant, playbook)):
+        playbooks = [untouched]
+    reports = [_report(parts, p, before.get(p.id, 0)) for p in sorted(playbooks, key=lambda p: p.name)]
+    stuck = [f"run {id}: a worker failed on it; see `playbus dead-letters list`" for id in result.stuck]
+    return {
+        "read": emitted.read,
+        "new": result.results["new"],
+        "duplicates": result.results["duplicate"],
+        "rejected": result.results["rejected"] + len(stuck),
+        "dropped": result.results["dropped"],
+        "version": max((report["version"] for report in reports), default=0),
+        "llm_calls": 0,
+        "llm_tokens": 0,
+        "failures": result.failures,
+        "unexplained": result.unexplained,
+        "rejections": result.rejections + stuck,
+        "playbooks": reports,
+    }
+
+
+def _report(parts: Parts, playbook: Playbook, version_before: int) -> dict[str, Any]:
+    old = {strategy["id"]: strategy for strategy in parts.ledger.versions.snapshot(playbook, version_before)[1]}
+    now = parts.ledger.versions.snapshot(playbook, playbook.version)[1]
+    touched = sorted((s for s in now if old.get(s["id"]) != s), key=lambda s: (-s["confidence"], s["id"]))
+    served_before = {id: strategy["pattern"] for id, strategy in old.items() if strategy["status"] == "active"}
+    active = [strategy for strategy in touched if strategy["status"] == "active"]
+    return {
+        "playbook_id": playbook.id,
+        "name": playbook.name,
+        "version": playbook.version,
+        "active_count": sum(strategy["status"] == "active" for strategy in now),
+        "new_rules": [strategy for strategy in active if strategy["id"] not in served_before],
+        "reworded": [s for s in active if served_before.get(s["id"], s["pattern"]) != s["pattern"]],
+        "candidates": [strategy for strategy in touched if strategy["status"] == "candidate"],
+        "held": [strategy for strategy in touched if strategy["status"] == "held"],
+    }
+
+
+class _Waiter:
+    """Waits for as long as anything moves. An outage of the ledger or the broker counts as nothing moving."""
+
+    def __init__(self, parts: Parts, workers: BackgroundWorkers | None, timeout: float) -> None:
+        self._parts, self._workers, self._timeout = parts, workers, timeout
+
+    def until(self, check: Callable[[], tuple[Stage | None, object]]) -> None:
+        """`check` returns the stage that is waited for, if any, and a value that changes with progress."""
+        last: object = None
+        moved_at = time.monotonic()
+        lag: dict[Stage, int] | None = None
+        while True:
+            started = time.monotonic()
+            stalled = started - moved_at > self._timeout
+            try:
+                stage, state = check()
+                if stage is None:
+                    return
+                if state != last:
+                    last, moved_at, lag = state, started, None
+                elif stalled or (lag is None and started - moved_at > min(1, self._timeout / 2)):
+                    # Our runs may be queued behind others' that are being worked off.
+                    earlier, lag = lag, self._parts.bus.lag()
+                    if stage is not Stage.PUBLISHER and earlier and any(lag[s] < earlier[s] for s in lag):
+                        moved_at = started
+                    elif stalled:
+                        raise _Stalled(self._explain(stage, lag))
+            except _Stalled as error:
+                raise UnavailableError(str(error)) from None
+            except UnavailableError:
+                if stalled:
+                    raise
+            if self._workers:
+                self._workers.check()
+            time.sleep(min(1, max(0.03, 5 * (time.monotonic() - started))))
+
+    def _explain(self, stage: Stage, lag: dict[Stage, int]) -> str:
+        if stage is Stage.DEDUPLICATOR:
+            stage = next((s for s in (Stage.CURATOR, Stage.DEDUPLICATOR, Stage.REFLECTOR) if lag[s]), stage)
+        if self._workers:
+            hint = self._workers.progress.trouble.get(stage, "another process may be stuck while it holds the stage")
+        else:
+            hint = f"is `playbus worker {stage}` running, with this ledger?"
+        return f"no progress for {self._timeout:g} s at the {stage}: {hint} What was sent is kept."
+
+
+class _Stalled(Exception):
+    pass

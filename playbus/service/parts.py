@@ -1,0 +1,134 @@
+"""The one place where settings choose parts. Each part, and its library, loads on first use."""
+
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from playbus.errors import NotFoundError, SettingsError
+from playbus.schemas.messages import Stage
+from playbus.schemas.playbooks import Playbook
+from playbus.settings import Settings
+
+if TYPE_CHECKING:
+    from playbus.storage.index import Index
+    from playbus.storage.ledger import Ledger
+    from playbus.storage.search import Search
+    from playbus.storage.vectors import Space
+    from playbus.streams.bus import Bus
+    from playbus.streams.kafka import KafkaBus
+    from playbus.streams.queue import Queue
+    from playbus.workers.base import Worker
+    from playbus.workers.publisher import Publisher
+
+T = TypeVar("T")
+
+LEDGER_FILE, QUEUE_FILE, SPOOL_FILE = "ledger.db", "queue.db", "spool.db"
+
+
+class Parts:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._open: dict[str, Any] = {}
+        self._locks: dict[str, threading.Lock] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def home(self) -> Path:
+        home = self.settings.home
+        try:
+            if not home.is_dir():
+                # Runs hold what customers said: keep them from other users, and out of version control.
+                home.mkdir(mode=0o700, parents=True, exist_ok=True)
+                (home / ".gitignore").write_text("*\n")
+        except OSError as error:
+            raise SettingsError(f"PLAYBUS_HOME: cannot use {home} as a folder: {error.strerror}") from None
+        return home
+
+    @property
+    def ledger(self) -> "Ledger":
+        from playbus.storage.ledger import Ledger
+
+        url = self.settings.database_url
+        return self._once("ledger", lambda: Ledger(url.get_secret_value() if url else self.home / LEDGER_FILE))
+
+    @property
+    def bus(self) -> "Bus":
+        return self.kafka if self.settings.kafka else self.queue
+
+    @property
+    def kafka(self) -> "KafkaBus":
+        from playbus.streams.kafka import KafkaBus
+
+        return self._once("kafka", lambda: KafkaBus(self.settings))
+
+    @property
+    def queue(self) -> "Queue":
+        """The embedded bus or, with Kafka, the spool in which runs wait for the broker."""
+        from playbus.streams.queue import Queue
+
+        return self._once("queue", lambda: Queue(self.home / self.queue_name))
+
+    @property
+    def queue_name(self) -> str:
+        return f"{self.settings.topic_prefix}.{SPOOL_FILE}" if self.settings.kafka else QUEUE_FILE
+
+    @property
+    def search(self) -> "Search":
+        from playbus.models.embedder import Embedder
+        from playbus.storage.search import Search
+
+        return self._once("search", lambda: Search(self.ledger, Embedder(self.settings.embedder), self._open_index))
+
+    def playbook(self, reference: str) -> Playbook:
+        from playbus.learning.entrance import clean_text
+
+        playbook = self.ledger.playbooks.find(self.settings.tenant, clean_text(reference).strip())
+        if playbook is None:
+            raise NotFoundError(f"no playbook named {reference!r}; `playbus list` shows those that exist")
+        return playbook
+
+    def worker(self, stage: Stage) -> "Worker | Publisher":
+        from playbus.workers.curator import Curator
+        from playbus.workers.deduplicator import Deduplicator
+        from playbus.workers.publisher import Publisher
+        from playbus.workers.reflector import Reflector
+
+        match stage:
+            case Stage.REFLECTOR:
+                return Reflector(self.ledger)
+            case Stage.CURATOR:
+                return Curator(self.ledger)
+            case Stage.DEDUPLICATOR:
+                # An Edge folder serves one process, so filling the worker's own would help no search.
+                return Deduplicator(self.ledger, self.search if self.settings.qdrant_url else None)
+            case Stage.PUBLISHER:
+                return Publisher(self.ledger, self.settings.retention_days)
+
+    def close(self) -> None:
+        with ExitStack() as stack:
+            for name in list(self._open):
+                stack.callback(self._open.pop(name).close)
+
+    def _open_index(self, space: "Space") -> "Index":
+        if self.settings.qdrant_url:
+            from playbus.storage.server_index import ServerIndex, connect
+
+            collection = f"{self.settings.topic_prefix}-{space.epoch}"
+            return ServerIndex(connect(self.settings), collection, space.size)
+        from playbus.storage.edge_index import EdgeIndex
+
+        return EdgeIndex(self.home / "index", space.epoch, space.size)
+
+    def _once(self, name: str, make: Callable[[], T]) -> T:
+        with self._locks.setdefault(name, threading.Lock()):
+            if name not in self._open:
+                self._open[name] = make()
+            part: T = self._open[name]
+            return part

@@ -1,0 +1,81 @@
+"""Settings. The field `kafka_tls` is the environment variable `PLAYBUS_KAFKA_TLS`, and so on."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator, model_validator
+
+from playbus.errors import SettingsError
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    home: Path = Field(default=Path(".playbus"), validate_default=True)
+    tenant: str = Field(default="default", min_length=1, max_length=200)
+
+    database_url: SecretStr | None = None
+    retention_days: float | None = Field(default=None, gt=0)
+
+    qdrant_url: str | None = None
+    qdrant_api_key: SecretStr | None = None
+    embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
+
+    kafka: str | None = None
+    kafka_tls: bool = False
+    kafka_ca_file: Path | None = None
+    kafka_cert_file: Path | None = None
+    kafka_key_file: Path | None = None
+    kafka_username: str | None = None
+    kafka_password: SecretStr | None = None
+    kafka_mechanism: Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"] = "SCRAM-SHA-512"
+    topic_prefix: str = Field(default="playbus", pattern=r"^[A-Za-z0-9._-]{1,100}$")
+    partitions: int = Field(default=6, ge=1)
+
+    batch_size: int = Field(default=500, ge=1, le=5000)
+    session_timeout: float = Field(default=20, ge=6, le=300)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @classmethod
+    def load(cls, **overrides: Any) -> Self:
+        """Read the environment. An override that is not None wins; an empty variable counts as unset."""
+        values = {name: value for name in cls.model_fields if (value := os.environ.get(_variable(name), "").strip())}
+        try:
+            return cls(**values | {name: value for name, value in overrides.items() if value is not None})
+        except ValidationError as error:
+            fault = error.errors(include_input=False)[0]
+            where = f"{_variable(str(fault['loc'][0]))}: " if fault["loc"] else ""
+            raise SettingsError(where + fault["msg"].removeprefix("Value error, ")) from None
+
+    @field_validator("home")
+    @classmethod
+    def _pin_folder(cls, home: Path) -> Path:
+        return home.expanduser().absolute()
+
+    @field_validator("log_level", mode="before")
+    @classmethod
+    def _any_case(cls, level: str) -> str:
+        return level.lower()
+
+    @field_validator("kafka")
+    @classmethod
+    def _check_brokers(cls, brokers: str | None) -> str | None:
+        if brokers is None:
+            return None
+        addresses = [part.strip().rpartition("://")[2] for part in brokers.split(",") if part.strip()]
+        addresses = [address if ":" in address else f"{address}:9092" for address in addresses]
+        ports = [address.rpartition(":")[2] for address in addresses]
+        if not ports or "@" in brokers or not all(port.isdecimal() and int(port) < 65536 for port in ports):
+            raise ValueError("expected host:port, or several with commas between them")
+        return ",".join(addresses)
+
+    @model_validator(mode="after")
+    def _check_login(self) -> Self:
+        if bool(self.kafka_username) != bool(self.kafka_password):
+            raise ValueError("set both PLAYBUS_KAFKA_USERNAME and PLAYBUS_KAFKA_PASSWORD, or neither")
+        return self
+
+
+def _variable(field: str) -> str:
+    return f"PLAYBUS_{field.upper()}"

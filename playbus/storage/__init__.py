@@ -1,0 +1,1 @@
+"""The ledger, which is the truth, and the index, which is a view of it."""

@@ -1,0 +1,160 @@
+"""The one way to change a playbook: one transaction for the evidence, the edits, the version and the outbox row."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from playbus.errors import NotFoundError, UnavailableError
+from playbus.learning.edits import Edit, apply_edit
+from playbus.schemas.base import now
+from playbus.schemas.events import Proposal
+from playbus.schemas.playbooks import Document, Playbook, Policy, digest_of
+from playbus.storage import evidence
+from playbus.storage import tables as t
+from playbus.storage.database import Database, chunks, select_in
+from playbus.storage.draft import Draft
+from playbus.storage.intake import count_dropped
+from playbus.storage.playbooks import as_playbook
+
+EVIDENCE_INTERVAL = timedelta(minutes=1)
+_QUIET = timedelta(seconds=2)
+
+
+class StaleRevisionError(UnavailableError):
+    """The playbook changed after the writer read it. Read it again, and decide again."""
+
+
+class Commits:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def commit(
+        self,
+        playbook_id: str,
+        *,
+        reason: str,
+        proposals: Sequence[Proposal] = (),
+        edits: Sequence[Edit] = (),
+        policy: Policy | None = None,
+        recount: bool = False,
+        seal: bool = False,
+        revision: int | None = None,
+        after_version: int = 0,
+    ) -> Playbook | None:
+        """Returns the playbook as it now stands, or None if it is deleted.
+
+        A change of content makes a version at once; a change of evidence waits for one, unless `seal` is set.
+        `revision` guards edits that were decided outside the transaction. `after_version` forces a version with
+        a higher number.
+        """
+        this = t.playbooks.c.id == playbook_id
+        with self._database.write() as connection:
+            row = connection.execute(sa.select(t.playbooks).where(this).with_for_update(key_share=True)).first()
+            if row is None or row.deleted_at:
+                count_dropped(connection, playbook_id, len(proposals))
+                return None
+            if revision is not None and revision != row.revision:
+                raise StaleRevisionError(f"playbook {row.name} changed meanwhile; try again")
+            time = now()
+            rules = policy or Policy.model_validate_json(row.policy)
+            draft = Draft(connection, playbook_id, row.next_number, time)
+            evidence.record(draft, list(proposals))
+            if policy or recount:
+                draft.load_all()
+            for strategy_id in draft.entries if recount else ():
+                evidence.recount(draft, strategy_id)
+            _apply(draft, edits, rules)
+            changed, content_changed = draft.save(rules, row.revision + 1)
+
+            values: dict[str, Any] = {"policy": rules.model_dump_json(), "next_number": draft.next_number}
+            if changed:
+                values |= {"updated_at": time, "unsealed_since": row.unsealed_since or time}
+            if content_changed:
+                values["revision"] = row.revision + 1
+            if content_changed or after_version or (seal and (changed or row.unsealed_since)):
+                values |= _seal(connection, row, max(row.version, after_version) + 1, reason, time)
+                values |= {} if content_changed else {"evidence_sealed_at": time}
+            return as_playbook(
+                connection.execute(t.playbooks.update().where(this).values(values).returning(t.playbooks)).one()
+            )
+
+    def unsealed(self) -> int:
+        """How many playbooks hold evidence that no version shows yet."""
+        with self._database.read() as connection:
+            return connection.scalar(sa.select(sa.func.count(t.playbooks.c.unsealed_since))) or 0
+
+    def seal_all(self, tenant_id: str) -> None:
+        self._seal_where(t.playbooks.c.tenant_id == tenant_id)
+
+    def seal_due(self) -> None:
+        """Make versions of evidence alone: when runs have paused or a minute has passed, and once a minute at most."""
+        time, playbooks = now(), t.playbooks.c
+        self._seal_where(
+            (playbooks.updated_at < time - _QUIET) | (playbooks.unsealed_since < time - EVIDENCE_INTERVAL),
+            playbooks.evidence_sealed_at.is_(None) | (playbooks.evidence_sealed_at < time - EVIDENCE_INTERVAL),
+        )
+
+    def _seal_where(self, *conditions: Any) -> None:
+        due = sa.select(t.playbooks.c.id).where(t.playbooks.c.unsealed_since.is_not(None), *conditions)
+        with self._database.read() as connection:
+            ids = list(connection.scalars(due))
+        for playbook_id in ids:
+            self.commit(playbook_id, reason="evidence", seal=True)
+
+
+def _apply(draft: Draft, edits: Sequence[Edit], policy: Policy) -> None:
+    draft.load(ids=(edit.strategy_id for edit in edits))
+    for edit in edits:
+        if edit.strategy_id not in draft.entries:
+            raise NotFoundError(f"no strategy {edit.strategy_id} in this playbook")
+        draft.entries[edit.strategy_id] = apply_edit(draft.entries[edit.strategy_id], edit, policy)
+
+
+def _seal(connection: sa.Connection, playbook: Any, version: int, reason: str, time: datetime) -> dict[str, Any]:
+    """Write the next version from the strategies that changed since the last. Returns the playbook's new columns."""
+    unsealed = (t.strategies.c.playbook_id == playbook.id, t.strategies.c.unsealed)
+    rows = connection.execute(
+        sa.select(t.strategies.c.id, t.strategies.c.body, t.strategies.c.present).where(*unsealed)
+    ).all()
+    connection.execute(t.strategies.update().where(*unsealed).values(unsealed=False))
+
+    current = (t.history.c.playbook_id == playbook.id, t.history.c.until == t.STILL_CURRENT)
+    replaced = select_in(
+        connection, sa.select(t.history).where(*current), t.history.c.strategy_id, (r.id for r in rows)
+    )
+    old: dict[str, Document] = {row.strategy_id: json.loads(row.body) for row in replaced}
+    new: dict[str, Document] = {row.id: json.loads(row.body) for row in rows if row.present}
+    for ids in chunks(old):
+        connection.execute(t.history.update().where(*current, t.history.c.strategy_id.in_(ids)).values(until=version))
+    if new:
+        span = {"playbook_id": playbook.id, "since": version, "until": t.STILL_CURRENT}
+        connection.execute(
+            t.history.insert(), [{**span, "strategy_id": r.id, "body": r.body} for r in rows if r.present]
+        )
+
+    last = (t.versions.c.playbook_id == playbook.id, t.versions.c.version == playbook.version)
+    previous = connection.execute(sa.select(t.versions).where(*last)).first()
+    digest = digest_of(new.values(), old.values(), playbook.digest)
+    connection.execute(
+        t.versions.insert().values(
+            playbook_id=playbook.id,
+            version=version,
+            digest=digest,
+            reason=reason,
+            added=len(new.keys() - old.keys()),
+            changed=len(new.keys() & old.keys()),
+            removed=len(old.keys() - new.keys()),
+            strategy_count=(previous.strategy_count if previous else 0) + len(new) - len(old),
+            active_count=(previous.active_count if previous else 0) + _active(new) - _active(old),
+            created_at=time,
+        )
+    )
+    connection.execute(t.outbox.insert().values(playbook_id=playbook.id, kind="version", version=version))
+    return {"version": version, "digest": digest, "unsealed_since": None}
+
+
+def _active(documents: dict[str, Document]) -> int:
+    return sum(document["status"] == "active" for document in documents.values())

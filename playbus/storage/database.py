@@ -1,0 +1,127 @@
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy import exc
+
+from playbus.errors import SettingsError, UnavailableError, first_line
+
+T = TypeVar("T")
+
+# Below both databases' limits on parameters, with room for two columns.
+_CHUNK = 5000
+_SQLITE_WAIT_SECONDS = 30
+# A process that freezes inside a transaction would otherwise hold its locks for as long as it is frozen.
+_POSTGRES_SESSION = "SET idle_in_transaction_session_timeout = '20s'; SET lock_timeout = '30s'"
+
+
+class Database:
+    def __init__(self, where: str | Path) -> None:
+        try:
+            parsed = sa.URL.create("sqlite", database=str(where)) if isinstance(where, Path) else sa.make_url(where)
+        except (exc.ArgumentError, ValueError):
+            raise SettingsError("PLAYBUS_DATABASE_URL: expected postgresql://user:password@host/name") from None
+        backend = parsed.get_backend_name()
+        self.is_sqlite = backend == "sqlite"
+        if backend not in ("sqlite", "postgres", "postgresql") or (self.is_sqlite and not parsed.database):
+            raise SettingsError("PLAYBUS_DATABASE_URL: the ledger is a PostgreSQL database or an SQLite file")
+        self.file = Path(parsed.database or "") if self.is_sqlite else None
+        self.name = str(self.file or parsed.set(query={}).render_as_string(hide_password=True))
+        self._engine = _sqlite(parsed) if self.is_sqlite else _postgres(parsed)
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        """Every statement sees the same state."""
+        with self._errors(), self._engine.connect() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        with self._errors(), self._engine.begin() as connection:
+            if self.is_sqlite:
+                # Taking the lock late would fail at once, instead of waiting, if another writer came between.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        """Tell trouble with the database, which is waited out, from trouble with one event."""
+        try:
+            yield
+        except (exc.DataError, exc.IntegrityError):
+            raise
+        except (exc.DBAPIError, exc.TimeoutError, sqlite3.DatabaseError) as error:
+            cause = first_line(getattr(error, "orig", None) or error)
+            raise UnavailableError(f"cannot use the ledger at {self.name}: {cause}") from error
+
+
+def _sqlite(url: sa.URL) -> sa.Engine:
+    engine = sa.create_engine(
+        url, hide_parameters=True, connect_args={"timeout": _SQLITE_WAIT_SECONDS, "isolation_level": None}
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA secure_delete = ON")
+
+    return engine
+
+
+def _postgres(url: sa.URL) -> sa.Engine:
+    defaults = {"connect_timeout": "5", "keepalives_idle": "20", "tcp_user_timeout": "30000", "client_encoding": "utf8"}
+    url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
+    engine = sa.create_engine(url, hide_parameters=True, pool_pre_ping=True)
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        connection.execute(_POSTGRES_SESSION)
+        connection.commit()
+
+    return engine
+
+
+def chunks(items: Iterable[T], size: int = _CHUNK) -> Iterator[list[T]]:
+    iterator = iter(items)
+    while chunk := list(islice(iterator, size)):
+        yield chunk
+
+
+def select_in(connection: sa.Connection, query: sa.Select[Any], column: Any, values: Iterable[Any]) -> list[Any]:
+    """The rows of `query` whose `column` is among any number of values."""
+    return [row for chunk in chunks(sorted(set(values))) for row in connection.execute(query.where(column.in_(chunk)))]
+
+
+def insert_missing(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    if rows:
+        connection.execute(_insert(connection, table).on_conflict_do_nothing(), rows)
+
+
+def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    if rows:
+        insert, keys = _insert(connection, table), [column.name for column in table.primary_key]
+        update = {name: insert.excluded[name] for name in rows[0] if name not in keys}
+        connection.execute(insert.on_conflict_do_update(index_elements=keys, set_=update), rows)
+
+
+def _insert(connection: sa.Connection, table: sa.Table) -> Any:
+    if connection.dialect.name == "sqlite":
+        from sqlalchemy.dialects import sqlite
+
+        return sqlite.insert(table)
+    from sqlalchemy.dialects import postgresql
+
+    return postgresql.insert(table)

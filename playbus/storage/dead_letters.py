@@ -1,0 +1,32 @@
+"""Look at dead letters, and remove those that are dealt with."""
+
+import sqlalchemy as sa
+
+from playbus.schemas.events import DeadLetter
+from playbus.storage import tables as t
+from playbus.storage.database import Database
+
+
+class DeadLetters:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def count(self) -> int:
+        with self._database.read() as connection:
+            return connection.scalar(sa.select(sa.func.count()).select_from(t.dead_letters)) or 0
+
+    def ids(self, *, starting: str = "", limit: int | None = None) -> list[str]:
+        """Oldest first."""
+        letters = t.dead_letters.c
+        query = sa.select(letters.id).where(letters.id.startswith(starting, autoescape=True))
+        with self._database.read() as connection:
+            return list(connection.scalars(query.order_by(letters.created_at, letters.id).limit(limit)))
+
+    def get(self, id: str) -> DeadLetter | None:
+        with self._database.read() as connection:
+            row = connection.execute(sa.select(t.dead_letters).where(t.dead_letters.c.id == id)).first()
+        return DeadLetter.model_validate(row._mapping) if row else None
+
+    def remove(self, id: str) -> None:
+        with self._database.write() as connection:
+            connection.execute(t.dead_letters.delete().where(t.dead_letters.c.id == id))

@@ -1,0 +1,116 @@
+"""The index on Qdrant Edge, in a folder that this process alone has open."""
+
+import itertools
+import logging
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import qdrant_edge as edge
+from filelock import FileLock, Timeout
+
+from playbus.errors import UnavailableError, first_line
+from playbus.storage.index import PLAYBOOK, STRATEGY, WATERMARK, Hit, Point, point_id, watermark_owner
+
+log = logging.getLogger(__name__)
+
+
+class EdgeIndex:
+    def __init__(self, root: Path, space: str, size: int) -> None:
+        self._size = size
+        with self._errors():
+            self._lock, slot = _claim_slot(root)
+            try:
+                self._folder = slot / space
+                for outdated in set(slot.iterdir()) - {self._folder}:
+                    shutil.rmtree(outdated)
+                self._shard = self._open()
+            except BaseException:
+                self._lock.release()
+                raise
+
+    def add(self, playbook_id: str, points: Sequence[Point]) -> None:
+        self._upsert(
+            [edge.Point(p.id, list(p.vector), {PLAYBOOK: playbook_id, STRATEGY: p.strategy_id}) for p in points]
+        )
+
+    def nearest(self, playbook_id: str, vector: Sequence[float], limit: int) -> list[Hit]:
+        request = edge.QueryRequest(
+            query=edge.Query.Nearest(list(vector)),
+            filter=_owned_by(playbook_id),
+            # An approximate index would need `optimize`, which freezes the whole process for seconds.
+            params=edge.SearchParams(exact=True),
+            limit=limit,
+            with_payload=True,
+        )
+        with self._errors():
+            return [Hit(str(hit.id), (hit.payload or {})[STRATEGY], hit.score) for hit in self._shard.query(request)]
+
+    def watermark(self, playbook_id: str) -> int:
+        with self._errors():
+            found = self._shard.retrieve([point_id(watermark_owner(playbook_id))], with_payload=True, with_vector=False)
+        return int((found[0].payload or {})[WATERMARK]) if found else 0
+
+    def set_watermark(self, playbook_id: str, revision: int) -> None:
+        owner = watermark_owner(playbook_id)
+        self._upsert([edge.Point(point_id(owner), [1.0] * self._size, {PLAYBOOK: owner, WATERMARK: revision})])
+
+    def remove(self, playbook_id: str) -> None:
+        with self._errors():
+            for owner in (watermark_owner(playbook_id), playbook_id):
+                self._shard.update(edge.UpdateOperation.delete_points_by_filter(_owned_by(owner)))
+            self._shard.flush()
+
+    def destroy(self) -> None:
+        self._shard.close()
+        shutil.rmtree(self._folder)
+        self._lock.release()
+
+    def close(self) -> None:
+        self._shard.close()
+        self._lock.release()
+
+    def _open(self) -> edge.EdgeShard:
+        if self._folder.exists():
+            try:
+                return edge.EdgeShard.load(str(self._folder))
+            except Exception as error:
+                log.warning("The index in %s is damaged, and will be filled again: %s", self._folder, first_line(error))
+                shutil.rmtree(self._folder)
+        self._folder.mkdir()
+        config = edge.EdgeConfig(vectors=edge.EdgeVectorParams(size=self._size, distance=edge.Distance.Cosine))
+        shard = edge.EdgeShard.create(str(self._folder), config)
+        shard.update(edge.UpdateOperation.create_field_index(PLAYBOOK, edge.PayloadSchemaType.Keyword))
+        return shard
+
+    def _upsert(self, points: list[edge.Point]) -> None:
+        with self._errors():
+            self._shard.update(edge.UpdateOperation.upsert_points(points))
+            self._shard.flush()
+
+    @staticmethod
+    @contextmanager
+    def _errors() -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Edge raises nothing more specific
+            raise UnavailableError(f"cannot use the embedded index: {first_line(error)}") from error
+
+
+def _claim_slot(root: Path) -> tuple[FileLock, Path]:
+    """The first folder that no other process holds. Merely trying to open a held one would damage its journal."""
+    for number in itertools.count():
+        slot = root / str(number)
+        slot.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(root / f"{number}.lock", thread_local=False)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            continue
+        return lock, slot
+    raise AssertionError("unreachable")
+
+
+def _owned_by(owner: str) -> edge.Filter:
+    return edge.Filter(must=[edge.FieldCondition(key=PLAYBOOK, match=edge.MatchValue(value=owner))])

@@ -1,0 +1,65 @@
+"""Reflections are stored before they are sent, so that a redelivery resends one instead of making another."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from playbus.schemas.events import Reflection
+from playbus.storage import tables as t
+from playbus.storage.database import Database, insert_missing, select_in
+from playbus.storage.intake import hold_against_deletion
+
+RunKey = tuple[str, str]  # playbook id and run id
+
+
+@dataclass(frozen=True)
+class Stored:
+    reflection: Reflection
+    applied: bool
+
+
+class Reflections:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def latest(self, runs: Iterable[RunKey]) -> dict[RunKey, Stored]:
+        by_playbook = defaultdict(list)
+        for playbook_id, run_id in runs:
+            by_playbook[playbook_id].append(run_id)
+        found = {}
+        with self._database.read() as connection:
+            for playbook_id, run_ids in by_playbook.items():
+                query = sa.select(t.reflections).where(t.reflections.c.playbook_id == playbook_id)
+                rows = select_in(connection, query, t.reflections.c.run_id, run_ids)
+                for row in sorted(rows, key=lambda row: row.revision):
+                    found[playbook_id, row.run_id] = Stored(Reflection.model_validate_json(row.body), row.applied)
+        return found
+
+    def store(self, reflections: list[Reflection]) -> None:
+        if not reflections:
+            return
+        with self._database.write() as connection:
+            playbook_ids = sorted({reflection.playbook_id for reflection in reflections})
+            live = {id for id in playbook_ids if hold_against_deletion(connection, id)}
+            rows = [
+                reflection.model_dump(include={"playbook_id", "run_id", "revision", "unexplained"})
+                | {"body": reflection.model_dump_json(), "applied": False}
+                for reflection in sorted(reflections, key=lambda r: (r.playbook_id, r.run_id))
+                if reflection.playbook_id in live
+            ]
+            insert_missing(connection, t.reflections, rows)
+
+    def unapplied(self) -> Iterator[list[Reflection]]:
+        """In pages, each read in a transaction of its own."""
+        key = (t.reflections.c.playbook_id, t.reflections.c.run_id, t.reflections.c.revision)
+        query = sa.select(t.reflections).where(~t.reflections.c.applied).order_by(*key).limit(500)
+        page = query
+        while True:
+            with self._database.read() as connection:
+                rows = connection.execute(page).all()
+            if not rows:
+                return
+            yield [Reflection.model_validate_json(row.body) for row in rows]
+            page = query.where(sa.tuple_(*key) > (rows[-1].playbook_id, rows[-1].run_id, rows[-1].revision))

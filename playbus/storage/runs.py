@@ -1,0 +1,160 @@
+"""Look up recorded runs and receipts, and prune old ones."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from playbus.schemas.runs import FAILED, LateOutcome, Outcome, Run
+from playbus.storage import tables as t
+from playbus.storage.database import Database, upsert
+from playbus.storage.intake import Current, current_of, hold_against_deletion
+
+_ARRIVED = t.runs.c.revision > 0
+_LATEST_REFLECTION = sa.and_(
+    t.reflections.c.playbook_id == t.runs.c.playbook_id,
+    t.reflections.c.run_id == t.runs.c.id,
+    t.reflections.c.revision == t.runs.c.revision,
+)
+
+
+@dataclass(frozen=True)
+class Totals:
+    runs: int
+    served: int
+    success_rate: float | None  # of the served runs that have a verdict
+
+
+@dataclass(frozen=True)
+class BatchProgress:
+    receipts: int
+    unapplied: int
+
+
+@dataclass(frozen=True)
+class BatchResult:
+    results: Counter[str]
+    rejections: list[str]
+    stuck: list[str]  # runs that were recorded, and whose reflection then became a dead letter
+    playbook_ids: list[str]
+    failures: int
+    unexplained: int
+
+
+class Runs:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def recent(self, playbook_ids: list[str], *, limit: int, unexplained: bool = False) -> list[Current]:
+        query = sa.select(t.runs).where(t.runs.c.playbook_id.in_(playbook_ids), _ARRIVED)
+        if unexplained:
+            query = query.join(t.reflections, _LATEST_REFLECTION).where(t.reflections.c.unexplained)
+        return self._current(query.order_by(t.runs.c.received_at.desc(), t.runs.c.id).limit(limit))
+
+    def find(self, playbook_ids: list[str], id: str) -> list[Current]:
+        """By its id, or else by the start of it."""
+        query = sa.select(t.runs).where(t.runs.c.playbook_id.in_(playbook_ids), _ARRIVED).limit(10)
+        return self._current(query.where(t.runs.c.id == id)) or self._current(
+            query.where(t.runs.c.id.startswith(id, autoescape=True))
+        )
+
+    def totals(self, playbook_id: str) -> Totals:
+        group = (t.runs.c.status, t.runs.c.was_served)
+        query = sa.select(*group, sa.func.count()).where(t.runs.c.playbook_id == playbook_id, _ARRIVED)
+        with self._database.read() as connection:
+            rows = connection.execute(query.group_by(*group)).all()
+        served = Counter({status: number for status, was_served, number in rows if was_served})
+        verdicts = served["success"] + sum(served[status] for status in FAILED)
+        return Totals(sum(row[2] for row in rows), served.total(), served["success"] / verdicts if verdicts else None)
+
+    def progress(self, batch_id: str, expected: int) -> BatchProgress:
+        own = t.receipts.c.batch_id == batch_id
+        alive = sa.exists().where(t.playbooks.c.id == t.receipts.c.playbook_id, t.playbooks.c.deleted_at.is_(None))
+        open_ = sa.select(sa.func.count()).where(own, _unapplied(), alive, ~_dead_letter())
+        with self._database.read() as connection:
+            receipts = connection.scalar(sa.select(sa.func.count()).where(own)) or 0
+            return BatchProgress(receipts, connection.scalar(open_) or 0 if receipts >= expected else receipts)
+
+    def close_batch(self, batch_id: str) -> BatchResult:
+        """Sum up a finished batch, and throw its receipts away."""
+        receipts = t.receipts.c
+        own = receipts.batch_id == batch_id
+        new_runs = sa.select(receipts.playbook_id, receipts.run_id).where(own, receipts.result == "new").distinct()
+        new = new_runs.subquery()
+        failures = (
+            sa.select(t.reflections.c.unexplained)
+            .select_from(new)
+            .join(t.runs, (t.runs.c.playbook_id == new.c.playbook_id) & (t.runs.c.id == new.c.run_id))
+            .join(t.reflections, _LATEST_REFLECTION)
+            .where(t.runs.c.status.in_(sorted(FAILED)))
+        )
+        with self._database.read() as connection:
+            counts = connection.execute(
+                sa.select(receipts.result, sa.func.count()).where(own).group_by(receipts.result)
+            )
+            rejected = sa.select(receipts.detail).where(own, receipts.result == "rejected").order_by(receipts.position)
+            playbooks = sa.select(receipts.playbook_id).where(own, receipts.playbook_id.is_not(None)).distinct()
+            unexplained = list(connection.scalars(failures))
+            result = BatchResult(
+                results=Counter({row[0]: row[1] for row in counts}),
+                rejections=list(connection.scalars(rejected.limit(1000))),
+                stuck=list(connection.scalars(sa.select(receipts.run_id).where(own, _unapplied(), _dead_letter()))),
+                playbook_ids=list(connection.scalars(playbooks)),
+                failures=len(unexplained),
+                unexplained=sum(unexplained),
+            )
+        with self._database.write() as connection:
+            connection.execute(t.receipts.delete().where(own))
+        return result
+
+    def forget_receipts(self, before: datetime) -> None:
+        """Those of a command that was interrupted."""
+        with self._database.write() as connection:
+            connection.execute(t.receipts.delete().where(t.receipts.c.created_at < before))
+
+    def prune(self, before: datetime) -> int:
+        """Drop the text of a page of old runs. What they taught, and their hashes, stay."""
+        reflected = sa.exists().where(_LATEST_REFLECTION)
+        old = sa.select(t.runs).where(~t.runs.c.pruned, t.runs.c.received_at < before, reflected).limit(500)
+        with self._database.write() as connection:
+            playbook_id = connection.scalar(old.with_only_columns(t.runs.c.playbook_id).limit(1))
+            if playbook_id is None or not hold_against_deletion(connection, playbook_id):
+                return 0
+            locked = old.where(t.runs.c.playbook_id == playbook_id).with_for_update(skip_locked=True, of=t.runs)
+            rows = [dict(row._mapping) for row in connection.execute(locked)]
+            for row in rows:
+                run = Run.model_validate_json(row["body"])
+                stub: dict[str, object] = {
+                    "task": "(no longer stored)",
+                    "steps": [],
+                    "outcome": _verdict_only(run.outcome),
+                }
+                row.update(body=run.model_copy(update=stub).model_dump_json(), pruned=True)
+                if row["late_outcome"]:
+                    late = LateOutcome.model_validate_json(row["late_outcome"])
+                    late = late.model_copy(update={"outcome": _verdict_only(late.outcome)})
+                    row["late_outcome"] = late.model_dump_json()
+            upsert(connection, t.runs, rows)
+        return len(rows)
+
+    def _current(self, query: sa.Select[tuple[object, ...]]) -> list[Current]:
+        with self._database.read() as connection:
+            return [current_of(row._mapping) for row in connection.execute(query)]
+
+
+def _verdict_only(outcome: Outcome | None) -> Outcome | None:
+    return outcome and Outcome(status=outcome.status, score=outcome.score)
+
+
+def _unapplied() -> sa.ColumnElement[bool]:
+    """A receipt whose run has not yet had its effect. A later revision will do as well."""
+    receipts, reflections = t.receipts.c, t.reflections.c
+    same_run = (reflections.playbook_id == receipts.playbook_id) & (reflections.run_id == receipts.run_id)
+    applied = sa.exists().where(same_run, reflections.revision >= receipts.revision, reflections.applied)
+    return (receipts.revision > 0) & ~applied
+
+
+def _dead_letter() -> sa.Exists:
+    letters = t.dead_letters.c
+    return sa.exists().where(letters.playbook_id == t.receipts.c.playbook_id, letters.run_id == t.receipts.c.run_id)

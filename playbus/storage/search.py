@@ -1,0 +1,127 @@
+"""Search by meaning. The index catches up from the ledger first, and only nominates: the ledger has the last word."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from playbus.errors import SettingsError, UnavailableError
+from playbus.models.embedder import Embedder
+from playbus.schemas.playbooks import Strategy
+from playbus.storage.database import chunks
+from playbus.storage.index import Index, Point, point_id
+from playbus.storage.ledger import Ledger
+from playbus.storage.vectors import Space
+
+_STRATEGIES_PER_STEP = 512
+
+
+class Search:
+    def __init__(self, ledger: Ledger, embedder: Embedder, open_index: Callable[[Space], Index]) -> None:
+        self._ledger, self._embedder, self._open_index = ledger, embedder, open_index
+        self._open: tuple[Space, Index] | None = None
+        self._lock = threading.RLock()
+
+    def nearest(
+        self, playbook_id: str, query: str, limit: int, accept: Callable[[Strategy], bool]
+    ) -> list[tuple[Strategy, float]]:
+        """Fills `limit` whenever that many strategies are accepted."""
+        with self._index() as (space, index):
+            self.catch_up(playbook_id)
+            vector = self._embed(space, [query])[0]
+            wanted = 4 * limit
+            while True:
+                hits = index.nearest(playbook_id, vector, wanted)
+                current = self._ledger.strategies.among(playbook_id, (hit.strategy_id for hit in hits))
+                by_point = {
+                    _point_id(space, playbook_id, strategy): strategy for strategy in current if accept(strategy)
+                }
+                found = [(by_point[hit.point_id], hit.score) for hit in hits if hit.point_id in by_point]
+                if len(found) >= limit or len(hits) < wanted:
+                    return found[:limit]
+                wanted *= 4
+
+    def catch_up(self, playbook_id: str) -> None:
+        """Points are only ever added, so a stale writer can do no more than make the next one repeat some work."""
+        with self._index() as (space, index):
+            watermark = index.watermark(playbook_id)
+            playbook = self._ledger.playbooks.get(playbook_id)
+            if playbook is None or playbook.revision == watermark:
+                return
+            # An index ahead of the ledger has outlived a restore, and nothing it says about its progress holds.
+            changed = self._ledger.strategies.all(
+                playbook_id, after_revision=watermark if watermark < playbook.revision else 0
+            )
+            for strategies in chunks(changed, _STRATEGIES_PER_STEP):
+                by_point = {_point_id(space, playbook_id, strategy): strategy for strategy in strategies}
+                vectors = self._ledger.vectors.get(playbook_id, by_point)
+                if missing := [id for id in by_point if id not in vectors]:
+                    new = dict(zip(missing, self._embed(space, [_text(by_point[id]) for id in missing]), strict=True))
+                    self._ledger.vectors.put(playbook_id, new)
+                    vectors |= new
+                index.add(playbook_id, [Point(id, strategy.id, vectors[id]) for id, strategy in by_point.items()])
+            index.set_watermark(playbook_id, playbook.revision)
+
+    def forget(self, playbook_id: str) -> None:
+        """Needs no model, and works whichever embedder is set."""
+        if space := self._ledger.vectors.space():
+            with self._index(space) as (_, index):
+                index.remove(playbook_id)
+
+    def rebuild(self) -> None:
+        """Embed everything again with the embedder that is set now, into a new index."""
+        size = self._embedder.size  # fails before anything is thrown away, if the model cannot be had
+        with self._lock:
+            if old := self._ledger.vectors.space():
+                with self._index(old) as (_, index):
+                    index.destroy()
+                    self._open = None
+            self._ledger.vectors.claim(self._embedder.name, size, replace=True)
+            for playbook in self._ledger.playbooks.all():
+                self.catch_up(playbook.id)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._open:
+                index, self._open = self._open[1], None
+                index.close()
+
+    @contextmanager
+    def _index(self, space: Space | None = None) -> Iterator[tuple[Space, Index]]:
+        with self._lock:
+            if space is None:
+                vectors = self._ledger.vectors
+                space = vectors.space() or vectors.claim(self._embedder.name, self._embedder.size)
+                check_space(space, self._embedder.name)
+            if self._open is None or self._open[0] != space:
+                self.close()
+                self._open = space, self._open_index(space)
+            try:
+                yield self._open
+            except UnavailableError:
+                # Opening it again makes the collection anew, should the server have come back empty.
+                with suppress(UnavailableError):
+                    self.close()
+                raise
+
+    def _embed(self, space: Space, texts: list[str]) -> list[list[float]]:
+        check_space(space, self._embedder.name, self._embedder.size)
+        return self._embedder.embed(texts)
+
+
+def check_space(space: Space, model: str, size: int | None = None) -> None:
+    if model == space.model and size in (None, space.size):
+        return
+    other = f"{model} ({size} dimensions)" if size else model
+    raise SettingsError(
+        f"the index holds vectors of {space.model} ({space.size} dimensions), but PLAYBUS_EMBEDDER is {other}; "
+        "set it back, or run `playbus rebuild` to embed everything with the new model"
+    )
+
+
+def _text(strategy: Strategy) -> str:
+    """Tool names are embedded as the words that they are made of."""
+    return strategy.pattern.replace("_", " ").replace("`", "")
+
+
+def _point_id(space: Space, playbook_id: str, strategy: Strategy) -> str:
+    return point_id(playbook_id, strategy.id, _text(strategy), space.model)

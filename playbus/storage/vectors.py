@@ -1,0 +1,58 @@
+"""Vectors in the ledger, so that an index is rebuilt without embedding anything again."""
+
+import struct
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from json import dumps, loads
+
+import sqlalchemy as sa
+
+from playbus.storage import tables as t
+from playbus.storage.database import Database, insert_missing, select_in, upsert
+from playbus.storage.intake import hold_against_deletion
+
+_SPACE = t.facts.c.name == "vector_space"
+
+
+@dataclass(frozen=True)
+class Space:
+    """Vectors that may be compared. Each rebuild starts a new `epoch`, so that every index notices."""
+
+    model: str
+    size: int
+    epoch: str
+
+
+class Vectors:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def space(self) -> Space | None:
+        with self._database.read() as connection:
+            value = connection.scalar(sa.select(t.facts.c.value).where(_SPACE))
+        return Space(**loads(value)) if value else None
+
+    def claim(self, model: str, size: int, *, replace: bool = False) -> Space:
+        """The ledger's space: this one, if it had none or `replace` is set."""
+        row = {"name": "vector_space", "value": dumps(asdict(Space(model, size, uuid.uuid4().hex[:12])))}
+        with self._database.write() as connection:
+            if replace:
+                connection.execute(t.vectors.delete())
+            (upsert if replace else insert_missing)(connection, t.facts, [row])
+            return Space(**loads(connection.execute(sa.select(t.facts.c.value).where(_SPACE)).scalar_one()))
+
+    def get(self, playbook_id: str, point_ids: Iterable[str]) -> dict[str, Sequence[float]]:
+        query = sa.select(t.vectors).where(t.vectors.c.playbook_id == playbook_id)
+        with self._database.read() as connection:
+            rows = select_in(connection, query, t.vectors.c.point_id, point_ids)
+        return {row.point_id: struct.unpack(f"<{len(row.vector) // 4}f", row.vector) for row in rows}
+
+    def put(self, playbook_id: str, vectors: Mapping[str, Sequence[float]]) -> None:
+        rows = [
+            {"playbook_id": playbook_id, "point_id": id, "vector": struct.pack(f"<{len(vector)}f", *vector)}
+            for id, vector in sorted(vectors.items())
+        ]
+        with self._database.write() as connection:
+            if hold_against_deletion(connection, playbook_id):
+                insert_missing(connection, t.vectors, rows)

@@ -1,0 +1,1 @@
+"""How events travel: the embedded queue, Kafka, and the runner of each."""

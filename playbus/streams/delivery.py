@@ -1,0 +1,52 @@
+"""The commit order, for both runners: effects, then the events they cause, and the acknowledgement last.
+
+A crash between any two steps repeats the earlier ones, which changes nothing.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from playbus.schemas.messages import Message, Stage, Topic
+from playbus.streams.progress import Progress
+from playbus.workers.base import Worker
+from playbus.workers.publisher import Publisher
+
+Send = Callable[[list[Message]], Awaitable[None]]
+
+_NOTICES_PER_TRANSACTION = 200
+
+log = logging.getLogger(__name__)
+
+
+async def deliver(
+    worker: Worker, batch: list[Message], send: Send, ack: Callable[[], Awaitable[None]], progress: Progress
+) -> None:
+    started = time.monotonic()
+    caused = await worker.handle(batch)
+    await send(caused)
+    await ack()
+    dead_letters = sum(message.topic is Topic.DEAD_LETTERS for message in caused)
+    progress.handled(worker.stage, len(batch), dead_letters, time.monotonic() - started)
+    about = {"stage": worker.stage, "events": len(batch), "first": batch[0].position, "last": batch[-1].position}
+    log.debug("Handled a batch", extra=about)
+
+
+async def relay(publisher: Publisher, send: Send | None, progress: Progress) -> int:
+    """Publish the oldest notices, then clear them. With no `send`, subscribers read the ledger itself."""
+    started = time.monotonic()
+    await publisher.do_chores()
+    notices = await asyncio.to_thread(publisher.outbox.oldest, _NOTICES_PER_TRANSACTION)
+    if notices:
+        if send:
+            await send(await publisher.handle(notices))
+        await asyncio.to_thread(publisher.outbox.clear, notices)
+    progress.handled(Stage.PUBLISHER, len(notices), 0, time.monotonic() - started if notices else 0)
+    return len(notices)
+
+
+async def pause(stop: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(stop.wait(), seconds)

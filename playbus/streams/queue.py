@@ -1,0 +1,124 @@
+"""A durable queue in SQLite: the embedded bus, and the spool of runs on their way to Kafka."""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from playbus.errors import SettingsError, UnavailableError
+from playbus.schemas.messages import CONSUMES, Message, Stage, Topic
+
+_FORMAT = 1
+_SCHEMA = f"""
+PRAGMA auto_vacuum = FULL;
+PRAGMA journal_mode = WAL;
+BEGIN IMMEDIATE;
+CREATE TABLE messages (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, topic TEXT NOT NULL, key TEXT NOT NULL, headers TEXT NOT NULL,
+    at TEXT NOT NULL, value BLOB
+);
+CREATE INDEX messages_topic ON messages (topic, id);
+PRAGMA user_version = {_FORMAT};
+COMMIT;
+"""
+_MAX_BATCH_BYTES = 32_000_000
+
+
+class Queue:
+    """Any number of processes may send. One at a time takes from a topic, and the lock dies with it."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._mutex = threading.Lock()
+        with self._errors(), FileLock(f"{file}.lock"):
+            self._db = sqlite3.connect(file, timeout=30, isolation_level=None, check_same_thread=False)
+            self._db.execute("PRAGMA synchronous = FULL")
+            version = self._db.execute("PRAGMA user_version").fetchone()[0]
+            if version == 0:
+                self._db.executescript(_SCHEMA)
+        if version > _FORMAT:
+            self._db.close()
+            raise SettingsError(f"{file} has format {version}, newer than this release's {_FORMAT}; upgrade Playbus")
+
+    def send(self, messages: Sequence[Message]) -> None:
+        """Events for subscribers and dead letters are not queued: without Kafka, they are read from the ledger."""
+        rows = [
+            (message.topic, message.key, json.dumps(message.headers), message.at.isoformat(), message.value)
+            for message in messages
+            if message.topic in CONSUMES.values()
+        ]
+        self._write("INSERT INTO messages (topic, key, headers, at, value) VALUES (?, ?, ?, ?, ?)", rows)
+
+    @contextmanager
+    def take(self, topic: Topic, limit: int) -> Iterator[list[Message]]:
+        """The oldest messages, which stay queued until `ack`. There are none while another process has the topic."""
+        if not self._read(topic, 1):
+            yield []
+            return
+        lock = FileLock(f"{self._file}.{topic}.lock", thread_local=False)
+        try:
+            with self._errors():
+                lock.acquire(timeout=0)
+        except Timeout:
+            yield []
+            return
+        try:
+            yield self._read(topic, limit)
+        finally:
+            lock.release()
+
+    def ack(self, batch: Sequence[Message]) -> None:
+        self._write("DELETE FROM messages WHERE id = ?", [(message.position.rpartition(":")[2],) for message in batch])
+
+    def lag(self) -> dict[Stage, int]:
+        with self._mutex, self._errors():
+            waiting = dict(self._db.execute("SELECT topic, count(*) FROM messages GROUP BY topic"))
+        return {stage: waiting.get(topic, 0) for stage, topic in CONSUMES.items()}
+
+    def mark(self, topic: Topic) -> int:
+        """The position of the newest message, for `has_passed`."""
+        with self._mutex, self._errors():
+            return self._db.execute("SELECT max(id) FROM messages WHERE topic = ?", (topic,)).fetchone()[0] or 0
+
+    def has_passed(self, topic: Topic, mark: int) -> bool:
+        with self._mutex, self._errors():
+            return not self._db.execute("SELECT 1 FROM messages WHERE topic = ? AND id <= ?", (topic, mark)).fetchone()
+
+    def close(self) -> None:
+        with self._mutex:
+            self._db.close()
+
+    def _read(self, topic: Topic, limit: int) -> list[Message]:
+        query = "SELECT id, key, headers, at, value FROM messages WHERE topic = ? ORDER BY id LIMIT ?"
+        batch, size = [], 0
+        with self._mutex, self._errors():
+            cursor = self._db.execute(query, (topic, limit))
+            for id, key, headers, at, value in cursor:
+                batch.append(
+                    Message(topic, key, value, json.loads(headers), f"{topic}:{id}", datetime.fromisoformat(at))
+                )
+                size += len(value or b"")
+                if size > _MAX_BATCH_BYTES:
+                    break
+            cursor.close()
+        return batch
+
+    def _write(self, statement: str, rows: Sequence[tuple[object, ...]]) -> None:
+        if rows:
+            with self._mutex, self._errors(), self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                self._db.executemany(statement, rows)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Timeout:
+            raise
+        except (sqlite3.Error, OSError) as error:
+            raise UnavailableError(f"cannot use the queue at {self._file}: {error}") from error

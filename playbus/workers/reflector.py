@@ -1,0 +1,98 @@
+"""Record each run once, and say what it teaches."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+from playbus.errors import InputError
+from playbus.learning.entrance import admit, parse_json
+from playbus.learning.reflection import reflect
+from playbus.schemas.messages import Header, Message, Stage, Topic
+from playbus.schemas.runs import LateOutcome, Run
+from playbus.storage.intake import Arrival, Current
+from playbus.storage.playbooks import Names
+from playbus.workers.base import Worker, forward, receipt_of
+
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+class Reflector(Worker):
+    stage = Stage.REFLECTOR
+
+    def _process(self, batch: list[Message]) -> list[Message]:
+        admitted, rejections = self._admit(batch)
+        recorded = self._ledger.intake.record([arrival for _, arrival in admitted])
+        origins = {}
+        for (message, arrival), result in zip(admitted, recorded.results, strict=True):
+            origins[arrival.playbook_id, arrival.event.run_id] = message
+            if result == "rejected":
+                cause = f"field id: run {arrival.event.run_id} is already recorded with other content"
+                rejections.append((message, f"{cause}; to change its outcome, send a late outcome"))
+        reflections, crashes = self._reflect(recorded.current)
+        for current, error in crashes:
+            message = origins[current.playbook_id, current.run.run_id]
+            headers = {**message.headers, Header.RUN: current.run.run_id}
+            rejections.append((replace(message, headers=headers), self._crash(message, error)))
+        return reflections + self._reject(rejections)
+
+    def _admit(self, batch: list[Message]) -> tuple[list[tuple[Message, Arrival]], list[tuple[Message, str]]]:
+        admitted, rejections = [], []
+        names, identify = cache(self._ledger.playbooks.names), cache(self._ledger.playbooks.identify)
+        for message in batch:
+            try:
+                if reason := message.headers.get(Header.REJECTED):
+                    raise InputError(reason)
+                event = admit(parse_json(message.value or b""))
+                playbook_id = self._by_id(event, identify) or self._by_name(event, message, names)
+            except InputError as error:
+                rejections.append((message, str(error)))
+                continue
+            address = {Header.TENANT: event.tenant_id, Header.PLAYBOOK_ID: playbook_id}
+            message = replace(message, headers={**message.headers, **address})
+            admitted.append((message, Arrival(playbook_id, event, receipt_of(message))))
+        return admitted, rejections
+
+    @staticmethod
+    def _by_id(event: Run | LateOutcome, identify: Callable[[str], tuple[str, str, bool] | None]) -> str | None:
+        reference = event.playbook_id or event.playbook or ""
+        known = identify(reference) if _UUID.fullmatch(reference) else None
+        if known and known[0] == event.tenant_id:
+            return reference
+        if event.playbook_id:
+            raise InputError(f"field playbook_id: tenant {event.tenant_id} has no playbook with this id")
+        return None
+
+    def _by_name(self, event: Run | LateOutcome, message: Message, names: Callable[[str, str], Names]) -> str:
+        """The playbook of this name, made on first use. For a deleted one, its tombstone, which drops the event."""
+        tenant, name = event.tenant_id, event.playbook or ""
+        found = names(tenant, name)
+        while True:
+            if found.deleted_id and found.deleted_at:
+                revives = found.live_id or Header.CREATE in message.headers
+                if message.sent_at <= found.deleted_at or not revives:
+                    return found.deleted_id
+            if found.live_id:
+                return found.live_id
+            # What this batch has seen of the name may be out of date, if only by its own doing.
+            if (latest := self._ledger.playbooks.names(tenant, name)) == found:
+                self._ledger.playbooks.create(tenant, name, after=found.deleted_id)
+                latest = self._ledger.playbooks.names(tenant, name)
+            found = latest
+
+    def _reflect(self, runs: list[Current]) -> tuple[list[Message], list[tuple[Current, Exception]]]:
+        """Send what is stored but has not yet had its effect; make, store and send what is missing."""
+        stored = self._ledger.reflections.latest((current.playbook_id, current.run.run_id) for current in runs)
+        new, resend, crashes = [], [], []
+        for current in runs:
+            last = stored.get((current.playbook_id, current.run.run_id))
+            if last and last.reflection.revision >= current.revision:
+                resend += [] if last.applied else [last.reflection]
+                continue
+            earlier = last.reflection if last and current.pruned else None
+            try:
+                new.append(reflect(current.run, current.playbook_id, current.revision, earlier=earlier))
+            except Exception as error:
+                crashes.append((current, error))
+        self._ledger.reflections.store(new)
+        return [forward(Topic.REFLECTIONS, reflection) for reflection in resend + new], crashes
