@@ -1,0 +1,1 @@
+"""Tools for working on Playbus itself. They are not part of the package."""

@@ -1,5 +1,6 @@
 """The command line. Commands only translate; each imports what it needs when it runs, to start quickly."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -56,6 +57,8 @@ def _options(
 
 
 def main() -> None:
+    # Imports and batches make many objects and few cycles; looking for those less often saves a tenth of the time.
+    gc.set_threshold(20_000)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             # JSON in a pipe is UTF-8 whatever the locale.

@@ -110,7 +110,7 @@ def _workers(parts: Parts) -> dict[str, Any]:
     members = {stage: kafka.loop.run(kafka.admin.members(stage)) for stage in CONSUMES}
     absent = [stage for stage, number in members.items() if not number]
     with suppress(PlaybusError):  # reported under the ledger
-        absent += [] if parts.ledger.outbox.has_publisher() else [Stage.PUBLISHER]
+        absent += [] if parts.ledger.outbox.lease_holder() else [Stage.PUBLISHER]
     detail = f"not running: {', '.join(absent)}" if absent else "every stage has a worker"
     remedy = "Start each with `playbus worker STAGE`, or all with `playbus worker all`." if absent else None
     return {"part": "workers", "ok": not absent, "detail": detail, "remedy": remedy}

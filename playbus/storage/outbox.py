@@ -85,10 +85,10 @@ class Outbox:
                 connection.execute(t.leases.update().where(t.leases.c.name == _LEASE, free).values(lease)).rowcount == 1
             )
 
-    def has_publisher(self) -> bool:
-        held = sa.exists().where(t.leases.c.name == _LEASE, t.leases.c.expires_at > now())
+    def lease_holder(self) -> str | None:
+        held = sa.select(t.leases.c.holder).where(t.leases.c.name == _LEASE, t.leases.c.expires_at > now())
         with self._database.read() as connection:
-            return bool(connection.scalar(sa.select(held)))
+            return connection.scalar(held)
 
     def release_lease(self, holder: str) -> None:
         with self._database.write() as connection:

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import os
+import socket
 import time
 import uuid
 from contextlib import suppress
@@ -25,7 +27,7 @@ async def run_publisher(settings: Settings, publisher: Publisher, progress: Prog
     The outbox is read only after the producer has fenced its forerunners. So whoever can still write has read the
     ledger since anyone else last wrote.
     """
-    holder = uuid.uuid4().hex
+    holder = f"{socket.gethostname()}:{os.getpid()}:{uuid.uuid4().hex[:8]}"
     producer = Producer(settings, transactional_id=group_name(settings, Stage.PUBLISHER))
     leading, renew_at = False, 0.0
     try:
