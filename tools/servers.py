@@ -110,7 +110,9 @@ class Kafka:
         """Checked against the command line, since a process id may have been reused."""
         with suppress(OSError, ValueError):
             pid = int((self._folder / "pid").read_text())
-            command = subprocess.run(["ps", "-ww", "-o", "args=", "-p", str(pid)], capture_output=True, text=True).stdout
+            command = subprocess.run(
+                ["ps", "-ww", "-o", "args=", "-p", str(pid)], capture_output=True, text=True
+            ).stdout
             return pid if str(self._folder / "server.properties") in command else None
         return None
 
@@ -170,7 +172,9 @@ class Postgres:
         self._data = self._folder / "data"
         self._port = free_port()
         # PostgreSQL refuses to run as root.
-        self._as_user: dict[str, Any] = {"user": "nobody", "cwd": "/"} if sys.platform != "win32" and os.geteuid() == 0 else {}
+        self._as_user: dict[str, Any] = (
+            {"user": "nobody", "cwd": "/"} if sys.platform != "win32" and os.geteuid() == 0 else {}
+        )
 
     def url(self, database: str = "postgres") -> str:
         return f"postgresql://playbus:{(self._folder / 'password').read_text()}@127.0.0.1:{self._port}/{database}"

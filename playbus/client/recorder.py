@@ -2,14 +2,19 @@
 
 import uuid
 from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass
+from datetime import date, time
+from enum import Enum
 from typing import Any, Self
 
-from pydantic_core import to_jsonable_python
+from pydantic import BaseModel
 
 from playbus.learning.rendering import render
 from playbus.schemas.base import now
 from playbus.schemas.playbooks import Snapshot
 from playbus.schemas.runs import OutcomeStatus
+
+_MAX_DEPTH = 50
 
 
 class RunRecorder:
@@ -77,7 +82,7 @@ class RunRecorder:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, Exception):
-            self.message("exception", _describe(error))
+            self.message("exception", plain(error))
             self._run.setdefault("outcome", {"status": "timeout" if isinstance(error, TimeoutError) else "failure"})
         self._emitted = True
         self._emit({**self._run, "steps": list(self._run["steps"]), "at": now().isoformat()})
@@ -93,37 +98,30 @@ def late_outcome(playbook: str, run_id: str, outcome: Any) -> dict[str, Any]:
     return {"type": "outcome", "playbook": playbook, "run_id": run_id, "outcome": outcome, "at": now().isoformat()}
 
 
-def plain(value: Any) -> Any:
-    """A copy as JSON data, taken now: an agent that retries often changes its arguments in place."""
-    if value is None or type(value) is str:
+def plain(value: Any, _within: tuple[int, ...] = ()) -> Any:
+    """A copy as JSON data, taken now: an agent that retries often changes its arguments in place.
+
+    Iterators and files are named, not read, since the agent may still need them.
+    """
+    if value is None or type(value) in (str, bool, float) or (type(value) is int and value.bit_length() < 4000):
         return value
+    if id(value) in _within or len(_within) > _MAX_DEPTH:
+        return "…"
+    within = (*_within, id(value))
     try:
-        return to_jsonable_python(value, fallback=_stand_in, inf_nan_mode="null")
-    except Exception:
-        return _by_hand(value, 0)
-
-
-def _by_hand(value: Any, depth: int) -> Any:
-    """For what the fast way refuses: cycles, bytes that are not text, and halves of surrogate pairs."""
-    if value is None or isinstance(value, str | bool | int | float):
-        return value
-    if isinstance(value, bytes | bytearray):
-        return value.decode(errors="replace")
-    if depth < 8 and isinstance(value, Mapping):
-        return {str(key): _by_hand(item, depth + 1) for key, item in value.items()}
-    if depth < 8 and isinstance(value, list | tuple | set):
-        return [_by_hand(item, depth + 1) for item in value]
-    return "…" if depth >= 8 else _describe(value)
-
-
-def _stand_in(value: Any) -> Any:
-    return dict(value) if isinstance(value, Mapping) else _describe(value)
-
-
-def _describe(value: Any) -> str:
-    try:
-        return (
-            f"{type(value).__name__}: {value}".removesuffix(": ") if isinstance(value, BaseException) else repr(value)
-        )
+        if isinstance(value, Mapping):
+            return {str(key): plain(item, within) for key, item in value.items()}
+        if isinstance(value, list | tuple | set | frozenset):
+            return [plain(item, within) for item in value]
+        if isinstance(value, BaseModel) or (is_dataclass(value) and not isinstance(value, type)):
+            names = type(value).model_fields if isinstance(value, BaseModel) else [f.name for f in fields(value)]
+            return {name: plain(getattr(value, name), within) for name in names}
+        if isinstance(value, Enum):
+            return plain(value.value, within)
+        if isinstance(value, bytes | bytearray):
+            return value.decode(errors="replace")
+        if isinstance(value, BaseException):
+            return f"{type(value).__name__}: {value}".removesuffix(": ")
+        return value.isoformat() if isinstance(value, date | time) else str(value)
     except Exception:
         return f"<{type(value).__name__}>"

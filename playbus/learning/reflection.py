@@ -15,6 +15,7 @@ from playbus.schemas.runs import FAILED, Outcome, Run
 _MAX_LESSONS = 50
 _MAX_FACTS = 12
 _MAX_CONTEXT = 20
+_MAX_ID = 60
 _LABEL = re.compile(r"[A-Za-z][\w./@-]{0,59}")
 
 
@@ -44,7 +45,7 @@ def reflect(run: Run, playbook_id: str, revision: int, *, earlier: Reflection | 
         task_key=hash_of("task", run.task_id) if run.task_id else hash_of("run", run.run_id),
         status=outcome.status,
         context=shareable_context(run.context),
-        served=list(dict.fromkeys(run.served.strategies)) if run.served else [],
+        served=[id for id in dict.fromkeys(run.served.strategies if run.served else ()) if len(id) <= _MAX_ID],
         at=run.at,
         lessons=[lesson.model_copy(update={"facts": lesson.facts[:_MAX_FACTS]}) for lesson in lessons],
         unexplained=unexplained,

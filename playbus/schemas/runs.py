@@ -96,7 +96,7 @@ class Served(Model):
     """The advice that a run was given."""
 
     version: int | None = None
-    strategies: list[Name] = Field(default_factory=list, max_length=20_000)
+    strategies: list[Name] = Field(default_factory=list, max_length=10_000)
 
 
 class Addressed(Model):

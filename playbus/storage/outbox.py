@@ -88,7 +88,7 @@ class Outbox:
     def lease_holder(self) -> str | None:
         held = sa.select(t.leases.c.holder).where(t.leases.c.name == _LEASE, t.leases.c.expires_at > now())
         with self._database.read() as connection:
-            return connection.scalar(held)
+            return next(iter(connection.scalars(held)), None)
 
     def release_lease(self, holder: str) -> None:
         with self._database.write() as connection:

@@ -43,6 +43,7 @@ async def relay(publisher: Publisher, send: Send | None, progress: Progress) -> 
         if send:
             await send(await publisher.handle(notices))
         await asyncio.to_thread(publisher.outbox.clear, notices)
+        log.debug("Handled a batch", extra={"stage": Stage.PUBLISHER, "events": len(notices)})
     progress.handled(Stage.PUBLISHER, len(notices), 0, time.monotonic() - started if notices else 0)
     return len(notices)
 

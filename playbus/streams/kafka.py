@@ -9,7 +9,7 @@ from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
-from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
+from aiokafka.errors import IllegalOperation, KafkaError, TopicAlreadyExistsError, for_code
 from aiokafka.partitioner import DefaultPartitioner
 
 from playbus.errors import SettingsError, UnavailableError, first_line
@@ -250,6 +250,7 @@ class Producer:
             # `stop` would first flush, for ever if the broker is gone. What is unsent has not been acknowledged.
             producer._message_accumulator.fail_all(KafkaError("the producer was closed"))
             await close_quietly(producer.stop())
+            await close_quietly(producer._sender.close())
             await close_quietly(producer.client.close())
 
     async def _deliver(self, producer: AIOKafkaProducer, messages: Iterable[Message]) -> None:
@@ -277,7 +278,11 @@ class Producer:
     async def _discarding_on_failure(self) -> AsyncIterator[None]:
         try:
             async with kafka_errors(self._settings, _SEND_SECONDS):
-                yield
+                try:
+                    yield
+                except (IllegalOperation, AssertionError) as error:
+                    # What aiokafka raises when it is used after its sender has been fenced in the background.
+                    raise UnavailableError("the producer was fenced, or its transaction timed out") from error
         except BaseException:
             await self.close()
             raise

@@ -1,0 +1,142 @@
+"""Short ways to write runs and to drive the pipeline."""
+
+import asyncio
+import json
+import subprocess
+from contextlib import contextmanager
+
+from playbus.formats.sources import Record
+from playbus.formats.traces import read_record
+from playbus.learning.curation import propose
+from playbus.learning.entrance import admit
+from playbus.learning.evidence import Sighting, Support
+from playbus.learning.reflection import reflect
+from playbus.learning.wording import word
+from playbus.schemas.messages import Message, Stage, Topic
+from playbus.service import learning
+from playbus.service.parts import Parts
+from playbus.service.running import run_workers
+from playbus.streams.loop import LoopThread
+from playbus.streams.progress import Progress
+from tools.processes import PLAYBUS, environment
+
+
+def ok(tool, output="done", /, **arguments):
+    return {"kind": "tool", "tool": tool, "arguments": arguments, "output": output}
+
+
+def fails(tool, error, /, **arguments):
+    return {"kind": "tool", "tool": tool, "arguments": arguments, "error": error}
+
+
+def says(role, text):
+    return {"kind": "message", "role": role, "text": text}
+
+
+def run(id, *steps, **fields):
+    return {"id": str(id), "playbook": "p", "task": "A task", "steps": list(steps), **fields}
+
+
+def late(run_id, status, at=None, **outcome):
+    return {
+        "type": "outcome",
+        "playbook": "p",
+        "run_id": str(run_id),
+        "outcome": {"status": status, **outcome},
+        "at": at,
+    }
+
+
+def erring(*ids, tool="refund", error="the order is locked", **fields):
+    return [run(id, fails(tool, error), **fields) for id in ids]
+
+
+def wire(record):
+    """As a producer in another language would send it."""
+    return Message(Topic.TRAJECTORIES, "key", record if isinstance(record, bytes) else json.dumps(record).encode())
+
+
+def lessons_of(*steps, **fields):
+    return [lesson.text for lesson in reflect(admit(run(1, *steps, **fields)), "p", 1).lessons]
+
+
+def rules_from(*runs):
+    """The wording that several runs, each of its own task, give together."""
+    totals = {}
+    for record in runs:
+        reflection = reflect(admit(record), "p", 1)
+        for support in propose(reflection).supports:
+            sighting = Sighting.alone(support.lesson).model_copy(update={"task_key": reflection.task_key})
+            totals.setdefault(support.key, Support()).add(sighting, new_task=True)
+    return [word(support).pattern for support in totals.values()]
+
+
+def as_read(records, tenant="default"):
+    return [read_record(Record(f"test:{n}", "", r), tenant=tenant, playbook=None) for n, r in enumerate(records, 1)]
+
+
+def learn(parts, records):
+    return learning.learn(parts, as_read(records, parts.settings.tenant), None)
+
+
+def strategies(parts, name="p"):
+    return parts.ledger.strategies.all(parts.playbook(name).id)
+
+
+def through(parts, messages, stages=(Stage.REFLECTOR, Stage.CURATOR, Stage.DEDUPLICATOR)):
+    """Hand events from worker to worker with no bus, and return what the last one sends."""
+    for stage in stages:
+        messages = [message for message in messages if message.topic is not Topic.DEAD_LETTERS]
+        messages = asyncio.run(parts.worker(stage).handle(messages))
+    return messages
+
+
+@contextmanager
+def workers(settings, stages=Stage):
+    """Workers on a thread of this process, on whichever runner the settings choose."""
+    loop, stop, progress = LoopThread("test-workers"), asyncio.Event(), Progress(stages)
+
+    async def finish():
+        stop.set()
+
+    with Parts(settings) as parts:
+        running = loop.start(run_workers(parts, progress, stop))
+        try:
+            yield progress
+        finally:
+            loop.run(finish())
+            running.result(90)
+            loop.close()
+
+
+def write_lines(file, records):
+    file.write_text("".join((r if isinstance(r, str) else json.dumps(r)) + "\n" for r in records), encoding="utf-8")
+    return file
+
+
+class Cli:
+    """The real command, in a process of its own."""
+
+    def __init__(self, settings):
+        self.settings = settings
+
+    def __call__(self, *arguments, status=0, stdin="", env=None, **settings):
+        done = subprocess.run(
+            [*PLAYBUS, *map(str, arguments)],
+            env=environment({**self.settings, **settings}) | (env or {}),
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=300,
+        )
+        assert done.returncode == status, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def error(self, *arguments, **options):
+        """The one line that a failing command prints."""
+        (line,) = self(*arguments, status=1, **options).stderr.splitlines()
+        return line

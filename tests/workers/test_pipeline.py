@@ -1,0 +1,85 @@
+"""The workers together, with no bus between them."""
+
+import json
+import random
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from playbus.schemas.messages import Message, Stage, Topic
+from playbus.service.parts import Parts
+from playbus.settings import Settings
+from playbus.workers import curator, reflector
+from tests.support import erring, learn, strategies, through, wire
+from tools import workload
+
+EVENTS = workload.generate(80, seed=5)
+
+
+def learned_with(deliver):
+    with tempfile.TemporaryDirectory() as folder, Parts(Settings(home=Path(folder))) as parts:
+        deliver(parts)
+        return workload.learned(parts.ledger)
+
+
+@cache
+def in_order():
+    return learned_with(lambda parts: through(parts, [wire(event) for event in EVENTS]))
+
+
+@settings(max_examples=12)
+@given(st.integers())
+def test_any_order_batching_and_redelivery_at_every_stage_give_the_same_strategies(seed):
+    chance = random.Random(seed)
+
+    def deliver(parts):
+        messages = [wire(event) for event in EVENTS]
+        for stage in (Stage.REFLECTOR, Stage.CURATOR, Stage.DEDUPLICATOR):
+            waiting = messages + chance.sample(messages, len(messages) // 4)
+            chance.shuffle(waiting)
+            messages = []
+            while waiting:
+                size = chance.randint(1, 25)
+                messages += through(parts, waiting[:size], [stage])
+                waiting = waiting[size:]
+
+    assert len(in_order()) > 30
+    assert learned_with(deliver) == in_order()
+
+
+def test_a_redelivered_run_resends_its_stored_reflection_until_that_is_applied(parts, monkeypatch):
+    batch = [wire(record) for record in erring(1)]
+    (first,) = through(parts, batch, [Stage.REFLECTOR])
+    monkeypatch.delattr(reflector, "reflect")
+    (again,) = through(parts, batch, [Stage.REFLECTOR])
+    assert again.value == first.value
+    through(parts, [first], [Stage.CURATOR, Stage.DEDUPLICATOR])
+    assert through(parts, batch, [Stage.REFLECTOR]) == []
+
+
+def test_a_bug_that_one_run_sets_off_stops_no_other_and_is_mended_by_a_replay(parts, monkeypatch, cli):
+    def failing(function, bad_id):
+        def call(subject, *arguments, **options):
+            if subject.run_id == bad_id:
+                raise ZeroDivisionError("a bug")
+            return function(subject, *arguments, **options)
+
+        return call
+
+    monkeypatch.setattr(reflector, "reflect", failing(reflector.reflect, "2"))
+    monkeypatch.setattr(curator, "propose", failing(curator.propose, "4"))
+    assert learn(parts, erring(1, 2, 3, 4, 5))["rejected"] == 2
+    assert strategies(parts)[0].evidence_count == 3
+    monkeypatch.undo()
+    assert len(cli.json("dead-letters", "replay", "--all")["replayed"]) == 2
+    learn(parts, erring(6))
+    assert (strategies(parts)[0].evidence_count, parts.ledger.dead_letters.count()) == (6, 0)
+
+
+def test_rubbish_on_an_inner_topic_is_a_dead_letter(parts):
+    for stage, topic in ((Stage.CURATOR, Topic.REFLECTIONS), (Stage.DEDUPLICATOR, Topic.PROPOSALS)):
+        letters = through(parts, [Message(topic, "k", b"{}"), Message(topic, "k", None)], [stage])
+        assert [(m.topic, json.loads(m.value)["stage"]) for m in letters] == [(Topic.DEAD_LETTERS, stage)] * 2
