@@ -9,6 +9,7 @@ import threading
 import uuid
 import weakref
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Self
 
 from playbus.client.emitter import Emitter
@@ -24,8 +25,6 @@ from playbus.settings import Settings
 log = logging.getLogger("playbus")
 
 _clients: "weakref.WeakSet[Client]" = weakref.WeakSet()
-# What a forked child inherits is never closed: closing the parent's connections from the child would break them.
-_inherited: list[object] = []
 
 
 def connect(
@@ -46,17 +45,15 @@ class Client:
 
     def __init__(self, settings: Settings, *, user_id: str | None = None, agent_id: str | None = None) -> None:
         self._settings, self._user_id, self._agent_id = settings, user_id, agent_id
-        self._reset()
-        _clients.add(self)
-        if settings.kafka and (settings.home / self._parts.queue_name).exists():
-            self._started()  # an earlier process may have left runs in the spool
-
-    def _reset(self) -> None:
         self._lock = threading.RLock()
-        self._parts = Parts(self._settings)
+        self._parts = Parts(settings)
         self._emitter: Emitter | None = None
         self._memories: dict[tuple[str, str | None], Memory] = {}
-        self._subscriptions: weakref.WeakSet[Subscription] = weakref.WeakSet()
+        self._subscriptions: list[Subscription] = []
+        self._suspended: list[Any] | None = None
+        _clients.add(self)
+        if settings.kafka and (settings.home / self._parts.queue_name).exists():
+            self._started(unflushed=True)  # an earlier process may have left runs in the spool
 
     def run(
         self,
@@ -107,7 +104,8 @@ class Client:
         from playbus.service.following import open_feed
 
         subscription = Subscription(open_feed(self._parts, playbook, label=label, version=version), once=bool(version))
-        self._subscriptions.add(subscription)
+        with self._lock:
+            self._subscriptions = [*(each for each in self._subscriptions if not each.closed), subscription]
         return subscription
 
     def flush(self, timeout: float = 60) -> bool:
@@ -121,21 +119,12 @@ class Client:
     def close(self, timeout: float = 10) -> None:
         """Flush and stop. It is called at exit. What is not through by then stays on disk for the next client."""
         with self._lock:
-            emitter, memories, subscriptions, parts = (
-                self._emitter,
-                self._memories,
-                list(self._subscriptions),
-                self._parts,
-            )
-            self._emitter, self._memories, self._parts = None, {}, Parts(self._settings)
-        atexit.unregister(self.close)
-        if emitter:
-            emitter.close(timeout)
-        for memory in memories.values():
-            memory.close()
-        for subscription in subscriptions:
-            subscription.close()
-        parts.close()
+            atexit.unregister(self.close)
+            if self._emitter:
+                self._emitter.close(timeout)
+            for subscription in self._subscriptions:
+                subscription.close()
+            self._release()
 
     def __enter__(self) -> Self:
         return self
@@ -143,10 +132,11 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _started(self) -> Emitter:
+    def _started(self, *, unflushed: bool = False) -> Emitter:
         with self._lock:
             if self._emitter is None:
-                self._emitter = Emitter(self._parts)
+                self._emitter = Emitter(self._parts, unflushed=unflushed)
+                atexit.unregister(self.close)
                 atexit.register(self.close)
                 if multiprocessing.parent_process():  # such a child exits without running atexit
                     multiprocessing.util.Finalize(None, self.close, exitpriority=10)
@@ -169,12 +159,50 @@ class Client:
                 made.close()
         return memory.current()
 
+    def _release(self) -> None:
+        """Everything starts again on its next use."""
+        self._emitter, memories, self._memories = None, self._memories, {}
+        for memory in memories.values():
+            memory.close()
+        self._parts.close()
 
-def _after_fork() -> None:
-    for client in list(_clients):
-        _inherited.append(dict(vars(client)))
-        client._reset()
+    def _suspend(self) -> None:
+        """A child must inherit no thread's locks and no open database."""
+        self._lock.acquire()
+        if self._emitter:
+            unwritten = self._emitter.stop()
+            self._suspended = unwritten if self._emitter.unflushed else None
+        self._release()
+
+    def _resume(self, *, in_child: bool) -> None:
+        unwritten, self._suspended = self._suspended, None
+        if in_child:
+            self._lock, self._subscriptions = threading.RLock(), []
+            return
+        if unwritten is not None:
+            emitter = self._started(unflushed=True)
+            for record in unwritten:
+                emitter.submit(record)
+        self._lock.release()
+
+
+_forking: list[Client] = []
+
+
+def _before_fork() -> None:
+    for client in sorted(_clients, key=id):
+        client._suspend()
+        _forking.append(client)
+
+
+def _after_fork(*, in_child: bool) -> None:
+    while _forking:
+        _forking.pop()._resume(in_child=in_child)
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=partial(_after_fork, in_child=False),
+        after_in_child=partial(_after_fork, in_child=True),
+    )

@@ -24,13 +24,13 @@ log = logging.getLogger("playbus")
 class Emitter:
     """One thread writes to the queue. Another runs the workers on it or, with Kafka, forwards it to the broker."""
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Parts, *, unflushed: bool = False) -> None:
         self._parts = parts
         self._records: deque[Any] = deque()
         self._wake = threading.Event()
         self._closed = False
         self._warned: set[str] = set()
-        self._unflushed = False
+        self.unflushed = unflushed
         self._loop = LoopThread("playbus-workers")
         self._loop.start(self._move_on())
         self._writer = threading.Thread(target=self._write, name="playbus-emitter", daemon=True)
@@ -41,35 +41,40 @@ class Emitter:
             self._warn(f"{_MAX_IN_MEMORY:,} runs are waiting in memory; further ones are dropped")
             return
         self._records.append(record)
-        self._unflushed = True
+        self.unflushed = True
         self._wake.set()
 
     def flush(self, timeout: float) -> bool:
         deadline = time.monotonic() + timeout
-        self._unflushed = False
+        self.unflushed = False
         try:
             done = _wait(lambda: not self._records, deadline) and self._drain(deadline)
         except PlaybusError as error:
             self._warn(str(error))
             done = False
-        self._unflushed |= not done
+        self.unflushed |= not done
         return done
 
     def close(self, timeout: float) -> None:
-        if (self._unflushed or self._parts.settings.kafka) and not self.flush(timeout):
-            # However long the broker is away, what is in memory still has to reach the disk.
-            while (left := len(self._records)) and _wait(lambda: len(self._records) < left, time.monotonic() + 5):
-                pass
+        finished = not self.unflushed or self.flush(timeout)
+        self.stop()
+        if not finished:
             fate = (
                 f"{len(self._records):,} runs are lost"
                 if self._records
                 else f"runs wait in {self._parts.settings.home}"
             )
             log.warning("Playbus closed before it had finished: %s", fate)
+
+    def stop(self) -> list[Any]:
+        """End both threads, once what is in memory is on disk. Returns what the disk would not take."""
+        while (left := len(self._records)) and _wait(lambda: len(self._records) < left, time.monotonic() + 3):
+            pass
         self._closed = True
         self._wake.set()
-        self._writer.join(1)
+        self._writer.join(2)
         self._loop.close()
+        return list(self._records)
 
     def _drain(self, deadline: float) -> bool:
         """Wait for what is queued now, not for what other processes go on adding."""

@@ -27,7 +27,7 @@ class Subscription:
     def __init__(self, feed: "Feed", *, once: bool) -> None:
         self._feed, self._once = feed, once
         self._polling = threading.RLock()
-        self._closed = False
+        self.closed = False
         self._ready: Snapshot | None = None
         self._trouble = ""
 
@@ -42,7 +42,7 @@ class Subscription:
         return self._take()
 
     def close(self) -> None:
-        was_open, self._closed = not self._closed, True
+        was_open, self.closed = not self.closed, True
         if was_open:
             with self._polling:
                 self._feed.close()
@@ -85,7 +85,7 @@ class Subscription:
     def _fill(self, timeout: float) -> bool:
         """Whether there is no more to wait for."""
         with self._polling:
-            if self._ready or self._closed:
+            if self._ready or self.closed:
                 return True
             try:
                 self._ready, self._trouble = self._feed.poll(timeout), ""

@@ -8,7 +8,7 @@ import re
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -22,6 +22,7 @@ STANDARD_INPUT = "-"
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _CHUNK = 1 << 20
+_LONGEST_SNIFFED_LINE = 4 << 20
 _STRUCTURE = re.compile(r'"(?:[^"\\]++|\\.)*+("|\\?\Z)|[\[\]{},]', re.DOTALL)
 _TOO_LARGE = f"larger than {MAX_RECORD_CHARACTERS:,} characters"
 
@@ -57,23 +58,36 @@ def find_files(paths: list[str]) -> list[str]:
 
 def read_records(name: str) -> Iterator[Record]:
     """JSON Lines, one JSON array, or objects printed over several lines. Only one record is in memory at a time."""
+    shown = "standard input" if name == STANDARD_INPUT else name
     try:
-        with _open(name) as stream:
-            yield from _records(stream, "standard input" if name == STANDARD_INPUT else name)
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        yield Record(name, "", fault=f"the gzip data is cut off or damaged ({first_line(error)})")
+        with nullcontext(sys.stdin.buffer) if name == STANDARD_INPUT else Path(name).open("rb") as file:
+            raw = cast(io.BufferedReader, file)
+            gunzip = _Gunzip(raw) if raw.peek(2).startswith(b"\x1f\x8b") else None
+            raw = io.BufferedReader(gunzip, _CHUNK) if gunzip else raw
+            encoding = json.detect_encoding(raw.peek(4)[:4])
+            yield from _records(io.TextIOWrapper(raw, encoding=encoding, errors="playbus-legacy"), shown)
     except OSError as error:
-        raise InputError(f"{name}: {error.strerror or first_line(error)}") from None
+        raise InputError(f"{shown}: {error.strerror or first_line(error)}") from None
+    if gunzip and gunzip.fault:
+        yield Record(shown, "", fault=f"the gzip data is cut off or damaged ({gunzip.fault})")
 
 
-@contextmanager
-def _open(name: str) -> Iterator[IO[str]]:
-    with ExitStack() as stack:
-        file = sys.stdin.buffer if name == STANDARD_INPUT else stack.enter_context(Path(name).open("rb"))
-        raw = cast(io.BufferedReader, file)
-        if raw.peek(2).startswith(b"\x1f\x8b"):
-            raw = cast(io.BufferedReader, stack.enter_context(gzip.open(raw)))
-        yield io.TextIOWrapper(raw, encoding=json.detect_encoding(raw.peek(4)[:4]), errors="playbus-legacy")
+class _Gunzip(io.RawIOBase):
+    """Ends where the damage begins, so that all before it is read."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = gzip.GzipFile(fileobj=file)
+        self.fault: str | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return 0 if self.fault else self._file.readinto1(buffer)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            self.fault = first_line(error)
+            return 0
 
 
 def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
@@ -86,25 +100,28 @@ codecs.register_error("playbus-legacy", _as_windows_1252)
 
 
 def _records(stream: IO[str], name: str) -> Iterator[Record]:
-    skipped = 0
-    while (first := stream.readline(_CHUNK)).isspace():
-        skipped += first.endswith("\n")
-    second = ""
-    while first.endswith("\n") and (line := stream.readline(_CHUNK)):
-        second += line
-        if not line.isspace():
+    head: list[str] = []
+    lines: list[str] = []
+    while len(lines) < 3 and (line := stream.readline(_LONGEST_SNIFFED_LINE)):
+        head.append(line)
+        lines += [] if line.isspace() else [line.rstrip()]
+        if not line.endswith("\n"):
             break
-    head = first + second
-    chunks = chain([head], iter(lambda: stream.read(_CHUNK), ""))
-    opening, next_line = first.strip(), second.strip()
-    if opening.startswith("["):
-        # A whole array on each line is one record a line: a conversation.
-        by_line = next_line.startswith(("[", "{")) and not opening.endswith((",", "[")) and opening.endswith("]")
-    else:
-        by_line = not (opening == "{" or (opening.startswith("{") and next_line.startswith('"')))
-    for line_number, item, text in _lines(chunks) if by_line else _values(chunks):
-        place = f"{name}:{line_number + skipped}" + (f" (record {item})" if item else "")
-        yield as_record(place, text)
+    chunks = chain(head, iter(lambda: stream.read(_CHUNK), ""))
+    for line_number, item, text in _lines(chunks) if _is_one_a_line(*lines) else _values(chunks):
+        yield as_record(f"{name}:{line_number}" + (f" (record {item})" if item else ""), text)
+
+
+def _is_one_a_line(first: str = "", second: str = "", third: str = "") -> bool:
+    """Judged by the first lines, any one of which may be broken."""
+
+    def stands_alone(line: str) -> bool:
+        return line[:1] + line[-1:] in ("{}", "[]")
+
+    first = first.lstrip()
+    if second and (stands_alone(first) or stands_alone(second)) and not third.lstrip().startswith(("]", ",")):
+        return not second.lstrip().startswith(("]", ","))
+    return not (first.startswith("[") or first == "{" or (first.startswith("{") and second.lstrip().startswith('"')))
 
 
 def as_record(place: str, text: str) -> Record:

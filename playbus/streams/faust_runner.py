@@ -157,8 +157,7 @@ class _Session:
         self._progress.lag[stage] = sum(lag.values())
         if not app.consumer_generation_id or app.rebalancing or self._in_hand.locked():
             return
-        # The marker that ends a producer's transaction takes an offset, and is never consumed.
-        if all(lag.get(partition.partition, 0) <= 1 for partition in app.consumer.assignment()):
+        if not any(lag.get(partition.partition) for partition in app.consumer.assignment()):
             self._progress.idle(stage)
 
     async def _leave(self, app: Any) -> None:

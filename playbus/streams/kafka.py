@@ -1,6 +1,7 @@
 """Talking to Kafka through aiokafka: logging in, creating topics, producing, and reading offsets."""
 
 import asyncio
+import logging
 import ssl
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -20,9 +21,13 @@ from playbus.streams.loop import LoopThread
 
 CONNECT_SECONDS = 10
 _SEND_SECONDS = 30
+_MOST_MARKERS = 5
 _MONTH_MS = str(30 * 24 * 3600 * 1000)
 # The open segment is never compacted, and a subscriber that joins reads all of it.
 _COMPACTED = {"cleanup.policy": "compact", "segment.ms": "3600000", "segment.bytes": "33554432"}
+
+# It logs each failed attempt. In an agent that has set up no logging, that would flood stderr.
+logging.getLogger("aiokafka").addHandler(logging.NullHandler())
 
 
 def topic_name(settings: Settings, topic: Topic) -> str:
@@ -129,10 +134,21 @@ class Admin:
                 return {}
             first, end = await probe.beginning_offsets(partitions), await probe.end_offsets(partitions)
             committed = await self._committed(admin, stage) if any(end.values()) else {}
-        return {
-            p.partition: max(0, end[p] - max(first[p], committed[p].offset if p in committed else 0))
-            for p in partitions
-        }
+            start = {p: max(first[p], committed[p].offset if p in committed else 0) for p in partitions}
+            return {p.partition: await self._events_between(probe, p, start[p], end[p]) for p in partitions}
+
+    @staticmethod
+    async def _events_between(probe: AIOKafkaConsumer, partition: TopicPartition, start: int, end: int) -> int:
+        """The marker that ends a producer's transaction takes an offset too, and would look like lag for ever."""
+        if not 0 < end - start <= _MOST_MARKERS:
+            return max(0, end - start)
+        probe.assign([partition])
+        probe.seek(partition, start)
+        events = 0
+        while await probe.position(partition) < end:
+            events += sum(record.offset < end for record in (await probe.getmany(timeout_ms=20)).get(partition, []))
+        probe.unsubscribe()
+        return events
 
     async def is_compacted(self, topic: Topic) -> bool:
         from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
@@ -192,7 +208,7 @@ class Admin:
         try:
             if self._clients is None:
                 options = client_options(self._settings)
-                self._clients = AIOKafkaAdminClient(**options), AIOKafkaConsumer(**options)
+                self._clients = AIOKafkaAdminClient(**options), AIOKafkaConsumer(**options, fetch_max_wait_ms=10)
                 async with kafka_errors(self._settings, CONNECT_SECONDS):
                     await self._clients[0].start()
                     await self._clients[1].start()

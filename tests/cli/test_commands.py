@@ -111,7 +111,7 @@ def test_stored_text_is_printed_as_text(cli, parts):
 def test_reading_loads_no_heavy_library(config):
     code = (
         "import sys; from playbus.cli import app\n"
-        "for command in ('status', 'list', 'get p', 'render p --task x --budget 99', 'history p', 'export p', 'runs'):\n"
+        "for command in ('status', 'list', 'get p', 'render p --budget 99', 'history p', 'export p', 'runs'):\n"
         "    app(command.split(), standalone_mode=False)\n"
         "print({'torch', 'faust', 'aiokafka', 'alembic', 'qdrant_client', 'qdrant_edge'} & sys.modules.keys())"
     )

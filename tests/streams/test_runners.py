@@ -28,7 +28,7 @@ def drained(parts):
 @both
 def test_broken_events_become_dead_letters_and_the_partition_keeps_moving(parts):
     """Fault 13 among them."""
-    odd = b'{"id": "odd", "playbook": "p", "steps": [{"tool": "refund", "error": "the order is locked", "output": "\\ud83d\\u0000"}]}'
+    (odd,) = erring("odd", task="\ud83d\x00")
     broken = [
         wire(b"\xff\xfe"),
         wire(b'{"steps": 1}'),
