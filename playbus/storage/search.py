@@ -1,14 +1,15 @@
 """Search by meaning. The index catches up from the ledger first, and only nominates: the ledger has the last word."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from playbus.errors import SettingsError, UnavailableError
 from playbus.models.embedder import Embedder
 from playbus.schemas.playbooks import Strategy
 from playbus.storage.database import chunks
-from playbus.storage.index import Index, Point, point_id
+from playbus.storage.index import Hit, Index, Point, point_id
 from playbus.storage.ledger import Ledger
 from playbus.storage.vectors import Space
 
@@ -24,21 +25,25 @@ class Search:
     def nearest(
         self, playbook_id: str, query: str, limit: int, accept: Callable[[Strategy], bool]
     ) -> list[tuple[Strategy, float]]:
-        """Fills `limit` whenever that many strategies are accepted."""
+        """By meaning alone, with cosines. Fills `limit` whenever that many strategies are accepted."""
+        return self.nearest_many(playbook_id, [query], limit, accept)[0]
+
+    def nearest_many(
+        self, playbook_id: str, texts: Sequence[str], limit: int, accept: Callable[[Strategy], bool]
+    ) -> list[list[tuple[Strategy, float]]]:
+        if not texts:
+            return []
         with self._index() as (space, index):
             self.catch_up(playbook_id)
-            vector = self._embed(space, [query])[0]
-            wanted = 4 * limit
-            while True:
-                hits = index.nearest(playbook_id, vector, wanted)
-                current = self._ledger.strategies.among(playbook_id, (hit.strategy_id for hit in hits))
-                by_point = {
-                    _point_id(space, playbook_id, strategy): strategy for strategy in current if accept(strategy)
-                }
-                found = [(by_point[hit.point_id], hit.score) for hit in hits if hit.point_id in by_point]
-                if len(found) >= limit or len(hits) < wanted:
-                    return found[:limit]
-                wanted *= 4
+            return [
+                self._checked(space, playbook_id, partial(index.nearest, playbook_id, vector), limit, accept)
+                for vector in self._embed(space, list(texts))
+            ]
+
+    def find(
+        self, playbook_id: str, query: str, limit: int, accept: Callable[[Strategy], bool]
+    ) -> list[tuple[Strategy, float]]:
+        return [(strategy, max(0.0, score)) for strategy, score in self.nearest(playbook_id, query, limit, accept)]
 
     def catch_up(self, playbook_id: str) -> None:
         """Points are only ever added, so a stale writer can do no more than make the next one repeat some work."""
@@ -55,7 +60,7 @@ class Search:
                 by_point = {_point_id(space, playbook_id, strategy): strategy for strategy in strategies}
                 vectors = self._ledger.vectors.get(playbook_id, by_point)
                 if missing := [id for id in by_point if id not in vectors]:
-                    new = dict(zip(missing, self._embed(space, [_text(by_point[id]) for id in missing]), strict=True))
+                    new = dict(zip(missing, self._embed(space, [by_point[id].pattern for id in missing]), strict=True))
                     self._ledger.vectors.put(playbook_id, new)
                     vectors |= new
                 index.add(playbook_id, [Point(id, strategy.id, vectors[id]) for id, strategy in by_point.items()])
@@ -103,9 +108,28 @@ class Search:
                     self.close()
                 raise
 
+    def _checked(
+        self,
+        space: Space,
+        playbook_id: str,
+        nominate: Callable[[int], list[Hit]],
+        limit: int,
+        accept: Callable[[Strategy], bool],
+    ) -> list[tuple[Strategy, float]]:
+        """The best hits that are current in the ledger and accepted, asking for more until there are enough."""
+        wanted = 4 * limit
+        while True:
+            hits = nominate(wanted)
+            current = self._ledger.strategies.among(playbook_id, (hit.strategy_id for hit in hits))
+            by_point = {_point_id(space, playbook_id, strategy): strategy for strategy in current if accept(strategy)}
+            found = [(by_point[hit.point_id], hit.score) for hit in hits if hit.point_id in by_point]
+            if len(found) >= limit or len(hits) < wanted:
+                return found[:limit]
+            wanted *= 4
+
     def _embed(self, space: Space, texts: list[str]) -> list[list[float]]:
         check_space(space, self._embedder.name, self._embedder.size)
-        return self._embedder.embed(texts)
+        return self._embedder.embed([_as_words(text) for text in texts])
 
 
 def check_space(space: Space, model: str, size: int | None = None) -> None:
@@ -118,10 +142,10 @@ def check_space(space: Space, model: str, size: int | None = None) -> None:
     )
 
 
-def _text(strategy: Strategy) -> str:
+def _as_words(text: str) -> str:
     """Tool names are embedded as the words that they are made of."""
-    return strategy.pattern.replace("_", " ").replace("`", "")
+    return text.replace("_", " ").replace("`", "")
 
 
 def _point_id(space: Space, playbook_id: str, strategy: Strategy) -> str:
-    return point_id(playbook_id, strategy.id, _text(strategy), space.model)
+    return point_id(playbook_id, strategy.id, _as_words(strategy.pattern), space.model)
