@@ -3,7 +3,7 @@
 import itertools
 import logging
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,7 +11,19 @@ import qdrant_edge as edge
 from filelock import FileLock, Timeout
 
 from playbus.errors import UnavailableError, first_line
-from playbus.storage.index import PLAYBOOK, STRATEGY, WATERMARK, Hit, Point, point_id, watermark_owner
+from playbus.storage.index import (
+    DENSE,
+    KEYWORDS,
+    LAYOUT,
+    PLAYBOOK,
+    STRATEGY,
+    WATERMARK,
+    Hit,
+    Point,
+    point_id,
+    sparse,
+    watermark_owner,
+)
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +34,7 @@ class EdgeIndex:
         with self._errors():
             self._lock, slot = _claim_slot(root)
             try:
-                self._folder = slot / space
+                self._folder = slot / f"{space}-{LAYOUT}"
                 for outdated in set(slot.iterdir()) - {self._folder}:
                     shutil.rmtree(outdated)
                 self._shard = self._open()
@@ -31,21 +43,14 @@ class EdgeIndex:
                 raise
 
     def add(self, playbook_id: str, points: Sequence[Point]) -> None:
-        self._upsert(
-            [edge.Point(p.id, list(p.vector), {PLAYBOOK: playbook_id, STRATEGY: p.strategy_id}) for p in points]
-        )
+        self._upsert([_point(playbook_id, point) for point in points])
 
     def nearest(self, playbook_id: str, vector: Sequence[float], limit: int) -> list[Hit]:
-        request = edge.QueryRequest(
-            query=edge.Query.Nearest(list(vector)),
-            filter=_owned_by(playbook_id),
-            # An approximate index would need `optimize`, which freezes the whole process for seconds.
-            params=edge.SearchParams(exact=True),
-            limit=limit,
-            with_payload=True,
-        )
-        with self._errors():
-            return [Hit(str(hit.id), (hit.payload or {})[STRATEGY], hit.score) for hit in self._shard.query(request)]
+        return self._query(playbook_id, edge.Query.Nearest(list(vector), using=DENSE), limit)
+
+    def matching(self, playbook_id: str, terms: Mapping[str, float], limit: int) -> list[Hit]:
+        query = edge.Query.Nearest(edge.SparseVector(*sparse(terms)), using=KEYWORDS)
+        return self._query(playbook_id, query, limit)
 
     def watermark(self, playbook_id: str) -> int:
         with self._errors():
@@ -54,7 +59,8 @@ class EdgeIndex:
 
     def set_watermark(self, playbook_id: str, revision: int) -> None:
         owner = watermark_owner(playbook_id)
-        self._upsert([edge.Point(point_id(owner), [1.0] * self._size, {PLAYBOOK: owner, WATERMARK: revision})])
+        payload = {PLAYBOOK: owner, WATERMARK: revision}
+        self._upsert([edge.Point(point_id(owner), {DENSE: [1.0] * self._size}, payload)])
 
     def remove(self, playbook_id: str) -> None:
         with self._errors():
@@ -79,10 +85,20 @@ class EdgeIndex:
                 log.warning("The index in %s is damaged, and will be filled again: %s", self._folder, first_line(error))
                 shutil.rmtree(self._folder)
         self._folder.mkdir()
-        config = edge.EdgeConfig(vectors=edge.EdgeVectorParams(size=self._size, distance=edge.Distance.Cosine))
+        config = edge.EdgeConfig(
+            vectors={DENSE: edge.EdgeVectorParams(size=self._size, distance=edge.Distance.Cosine)},
+            sparse_vectors={KEYWORDS: edge.EdgeSparseVectorParams(modifier=edge.Modifier.Idf)},
+        )
         shard = edge.EdgeShard.create(str(self._folder), config)
         shard.update(edge.UpdateOperation.create_field_index(PLAYBOOK, edge.PayloadSchemaType.Keyword))
         return shard
+
+    def _query(self, playbook_id: str, query: edge.Query, limit: int) -> list[Hit]:
+        # An approximate index would need `optimize`, which freezes the whole process for seconds.
+        params = edge.SearchParams(exact=True)
+        request = edge.QueryRequest(limit, query=query, filter=_owned_by(playbook_id), params=params, with_payload=True)
+        with self._errors():
+            return [Hit(str(hit.id), (hit.payload or {})[STRATEGY], hit.score) for hit in self._shard.query(request)]
 
     def _upsert(self, points: list[edge.Point]) -> None:
         with self._errors():
@@ -110,6 +126,12 @@ def _claim_slot(root: Path) -> tuple[FileLock, Path]:
             continue
         return lock, slot
     raise AssertionError("unreachable")
+
+
+def _point(playbook_id: str, point: Point) -> edge.Point:
+    keywords = edge.SparseVector(*sparse(dict.fromkeys(point.terms, 1.0)))
+    payload = {PLAYBOOK: playbook_id, STRATEGY: point.strategy_id}
+    return edge.Point(point.id, {DENSE: list(point.vector), KEYWORDS: keywords}, payload)
 
 
 def _owned_by(owner: str) -> edge.Filter:

@@ -1,11 +1,13 @@
-"""Search by meaning. The index catches up from the ledger first, and only nominates: the ledger has the last word."""
+"""Search by meaning and by keyword. The index catches up first, and only nominates: the ledger has the last word."""
 
+import operator
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
 from playbus.errors import SettingsError, UnavailableError
+from playbus.learning.keywords import blend, terms
 from playbus.models.embedder import Embedder
 from playbus.schemas.playbooks import Strategy
 from playbus.storage.database import chunks
@@ -14,6 +16,8 @@ from playbus.storage.ledger import Ledger
 from playbus.storage.vectors import Space
 
 _STRATEGIES_PER_STEP = 512
+# How many strategies meaning and keywords each put forward, at least. Up to this limit, scores do not depend on it.
+_NOMINEES = 40
 
 
 class Search:
@@ -43,7 +47,21 @@ class Search:
     def find(
         self, playbook_id: str, query: str, limit: int, accept: Callable[[Strategy], bool]
     ) -> list[tuple[Strategy, float]]:
-        return [(strategy, max(0.0, score)) for strategy, score in self.nearest(playbook_id, query, limit, accept)]
+        """By meaning and by keyword, with scores from 0 to 1. Fills `limit` like `nearest`."""
+        wanted, keywords = max(limit, _NOMINEES), terms(query)
+        with self._index() as (space, index):
+            self.catch_up(playbook_id)
+            vector = self._embed(space, [query])[0]
+            found = self._checked(space, playbook_id, partial(index.nearest, playbook_id, vector), wanted, accept)
+            if keywords and len(found) == wanted:
+                near = {strategy.id for strategy, _ in found}
+                hits = self._checked(space, playbook_id, partial(index.matching, playbook_id, keywords), wanted, accept)
+                others = [strategy for strategy, _ in hits if strategy.id not in near]
+                for strategy, other in zip(others, self._vectors(space, playbook_id, others), strict=True):
+                    found.append((strategy, sum(map(operator.mul, vector, other))))
+        strategies = [strategy for strategy, _ in found]
+        scores = blend(keywords, [_terms(strategy) for strategy in strategies], [cosine for _, cosine in found])
+        return sorted(zip(strategies, scores, strict=True), key=lambda pair: -pair[1])[:limit]
 
     def catch_up(self, playbook_id: str) -> None:
         """Points are only ever added, so a stale writer can do no more than make the next one repeat some work."""
@@ -57,13 +75,12 @@ class Search:
                 playbook_id, after_revision=watermark if watermark < playbook.revision else 0
             )
             for strategies in chunks(changed, _STRATEGIES_PER_STEP):
-                by_point = {_point_id(space, playbook_id, strategy): strategy for strategy in strategies}
-                vectors = self._ledger.vectors.get(playbook_id, by_point)
-                if missing := [id for id in by_point if id not in vectors]:
-                    new = dict(zip(missing, self._embed(space, [by_point[id].pattern for id in missing]), strict=True))
-                    self._ledger.vectors.put(playbook_id, new)
-                    vectors |= new
-                index.add(playbook_id, [Point(id, strategy.id, vectors[id]) for id, strategy in by_point.items()])
+                vectors = self._vectors(space, playbook_id, strategies)
+                points = [
+                    Point(_point_id(space, playbook_id, strategy), strategy.id, vector, _terms(strategy))
+                    for strategy, vector in zip(strategies, vectors, strict=True)
+                ]
+                index.add(playbook_id, points)
             index.set_watermark(playbook_id, playbook.revision)
 
     def forget(self, playbook_id: str) -> None:
@@ -117,7 +134,7 @@ class Search:
         accept: Callable[[Strategy], bool],
     ) -> list[tuple[Strategy, float]]:
         """The best hits that are current in the ledger and accepted, asking for more until there are enough."""
-        wanted = 4 * limit
+        wanted = 2 * limit + 8
         while True:
             hits = nominate(wanted)
             current = self._ledger.strategies.among(playbook_id, (hit.strategy_id for hit in hits))
@@ -126,6 +143,16 @@ class Search:
             if len(found) >= limit or len(hits) < wanted:
                 return found[:limit]
             wanted *= 4
+
+    def _vectors(self, space: Space, playbook_id: str, strategies: Sequence[Strategy]) -> list[Sequence[float]]:
+        """Kept in the ledger by pattern, so that a new tag makes a new point without a new embedding."""
+        patterns = {point_id(playbook_id, s.id, _as_words(s.pattern), space.model): s.pattern for s in strategies}
+        vectors = self._ledger.vectors.get(playbook_id, patterns)
+        if missing := [id for id in patterns if id not in vectors]:
+            new = dict(zip(missing, self._embed(space, [patterns[id] for id in missing]), strict=True))
+            self._ledger.vectors.put(playbook_id, new)
+            vectors |= new
+        return [vectors[id] for id in patterns]
 
     def _embed(self, space: Space, texts: list[str]) -> list[list[float]]:
         check_space(space, self._embedder.name, self._embedder.size)
@@ -147,5 +174,13 @@ def _as_words(text: str) -> str:
     return text.replace("_", " ").replace("`", "")
 
 
+def _searchable(strategy: Strategy) -> str:
+    return "\n".join([strategy.pattern, strategy.context, strategy.section, *strategy.tags])
+
+
+def _terms(strategy: Strategy) -> frozenset[str]:
+    return frozenset(terms(_searchable(strategy)))
+
+
 def _point_id(space: Space, playbook_id: str, strategy: Strategy) -> str:
-    return point_id(playbook_id, strategy.id, _as_words(strategy.pattern), space.model)
+    return point_id(playbook_id, strategy.id, strategy.pattern, _searchable(strategy), space.model)

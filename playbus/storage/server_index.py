@@ -1,6 +1,6 @@
 """The index on a Qdrant server, shared by every process."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from qdrant_client import QdrantClient, models
@@ -10,7 +10,19 @@ from qdrant_client.http.exceptions import ApiException
 from playbus.errors import SettingsError, UnavailableError, first_line
 from playbus.settings import Settings
 from playbus.storage.database import chunks
-from playbus.storage.index import PLAYBOOK, STRATEGY, WATERMARK, Hit, Point, point_id, watermark_owner
+from playbus.storage.index import (
+    DENSE,
+    KEYWORDS,
+    LAYOUT,
+    PLAYBOOK,
+    STRATEGY,
+    WATERMARK,
+    Hit,
+    Point,
+    point_id,
+    sparse,
+    watermark_owner,
+)
 
 # A request may be 32 MB at most.
 _POINTS_PER_REQUEST = 256
@@ -34,28 +46,20 @@ def server_errors() -> Iterator[None]:
 
 class ServerIndex:
     def __init__(self, client: QdrantClient, collection: str, size: int) -> None:
-        self._client, self._collection, self._size = client, collection, size
+        self._client, self._collection, self._size = client, f"{collection}-{LAYOUT}", size
         with server_errors():
-            if not client.collection_exists(collection):
+            if not client.collection_exists(self._collection):
                 self._create()
 
     def add(self, playbook_id: str, points: Sequence[Point]) -> None:
         for chunk in chunks(points, _POINTS_PER_REQUEST):
-            self._upsert(
-                [
-                    models.PointStruct(
-                        id=p.id, vector=list(p.vector), payload={PLAYBOOK: playbook_id, STRATEGY: p.strategy_id}
-                    )
-                    for p in chunk
-                ]
-            )
+            self._upsert([_point(playbook_id, point) for point in chunk])
 
     def nearest(self, playbook_id: str, vector: Sequence[float], limit: int) -> list[Hit]:
-        with server_errors():
-            found = self._client.query_points(
-                self._collection, query=list(vector), query_filter=_owned_by(playbook_id), limit=limit
-            )
-        return [Hit(str(hit.id), (hit.payload or {})[STRATEGY], hit.score) for hit in found.points]
+        return self._query(playbook_id, list(vector), DENSE, limit)
+
+    def matching(self, playbook_id: str, terms: Mapping[str, float], limit: int) -> list[Hit]:
+        return self._query(playbook_id, _sparse(terms), KEYWORDS, limit)
 
     def watermark(self, playbook_id: str) -> int:
         with server_errors():
@@ -65,7 +69,7 @@ class ServerIndex:
     def set_watermark(self, playbook_id: str, revision: int) -> None:
         owner = watermark_owner(playbook_id)
         payload = {PLAYBOOK: owner, WATERMARK: revision}
-        self._upsert([models.PointStruct(id=point_id(owner), vector=[1.0] * self._size, payload=payload)])
+        self._upsert([models.PointStruct(id=point_id(owner), vector={DENSE: [1.0] * self._size}, payload=payload)])
 
     def remove(self, playbook_id: str) -> None:
         with server_errors():
@@ -81,18 +85,39 @@ class ServerIndex:
         self._client.close()
 
     def _create(self) -> None:
-        vectors = models.VectorParams(size=self._size, distance=models.Distance.COSINE)
+        vectors = {DENSE: models.VectorParams(size=self._size, distance=models.Distance.COSINE)}
+        keywords = {KEYWORDS: models.SparseVectorParams(modifier=models.Modifier.IDF)}
         try:
-            self._client.create_collection(self._collection, vectors)
+            self._client.create_collection(self._collection, vectors, sparse_vectors_config=keywords)
         except ApiException:
             if not self._client.collection_exists(self._collection):  # else another process was first
                 raise
         by_playbook = models.KeywordIndexParams(type=models.KeywordIndexType.KEYWORD, is_tenant=True)
         self._client.create_payload_index(self._collection, PLAYBOOK, by_playbook, wait=True)
 
+    def _query(self, playbook_id: str, query: list[float] | models.SparseVector, using: str, limit: int) -> list[Hit]:
+        with server_errors():
+            found = self._client.query_points(
+                self._collection, query, using, query_filter=_owned_by(playbook_id), limit=limit
+            )
+        return [Hit(str(hit.id), (hit.payload or {})[STRATEGY], hit.score) for hit in found.points]
+
     def _upsert(self, points: list[models.PointStruct]) -> None:
         with server_errors():
             _confirm(self._client.upsert(self._collection, points, wait=True))
+
+
+def _point(playbook_id: str, point: Point) -> models.PointStruct:
+    return models.PointStruct(
+        id=point.id,
+        vector={DENSE: list(point.vector), KEYWORDS: _sparse(dict.fromkeys(point.terms, 1.0))},
+        payload={PLAYBOOK: playbook_id, STRATEGY: point.strategy_id},
+    )
+
+
+def _sparse(terms: Mapping[str, float]) -> models.SparseVector:
+    indices, values = sparse(terms)
+    return models.SparseVector(indices=indices, values=values)
 
 
 def _confirm(result: models.UpdateResult) -> None:

@@ -1,6 +1,7 @@
 """The index's contract, on Qdrant Edge and through qdrant-client; and search on top of each."""
 
 import asyncio
+import itertools
 import uuid
 from functools import partial
 
@@ -8,6 +9,8 @@ import pytest
 from qdrant_client import QdrantClient
 
 from playbus.errors import SettingsError, UnavailableError
+from playbus.learning.edits import Restore
+from playbus.learning.keywords import blend, terms
 from playbus.models.embedder import Embedder
 from playbus.schemas.messages import Stage
 from playbus.service import playbooks
@@ -51,8 +54,29 @@ def search(parts, embedder, open_index):
     )
 
 
-def point(name, *vector):
-    return Point(point_id(name), name, vector)
+def point(name, *vector, has=""):
+    return Point(point_id(name), name, vector, frozenset(has.split()))
+
+
+def anything(_):
+    return True
+
+
+def reword(parts, rules):
+    """Give the playbook's strategies these patterns, or these fields."""
+    playbook_id = parts.playbook("p").id
+    edits = [
+        Restore(old.id, old.model_copy(update={"context": ""} | ({"pattern": new} if isinstance(new, str) else new)))
+        for old, new in zip(sorted(parts.ledger.strategies.all(playbook_id), key=lambda s: s.id), rules, strict=True)
+    ]
+    parts.ledger.commits.commit(playbook_id, reason="test", edits=edits)
+    return playbook_id
+
+
+def store(parts, rules):
+    tools = itertools.islice(map("".join, itertools.product("bcdfghjk", repeat=3)), len(rules))
+    learn(parts, [record for tool in tools for record in erring(tool, tool=tool)])
+    return reword(parts, rules)
 
 
 def found(parts, query, limit=10):
@@ -69,6 +93,25 @@ def test_the_nearest_points_of_one_playbook_come_first(open_index):
     assert [(hit.strategy_id, hit.point_id) for hit in hits] == [(n, point_id(n)) for n in ("east", "between", "north")]
     assert hits[0].score == pytest.approx(0.995, abs=0.001)
     assert len(index.nearest("a", [1, 0], 2)) == 2
+    index.close()
+
+
+def test_a_rare_term_counts_for_more_and_only_the_playbook_s_points_match(open_index):
+    index = open_index("space", 2)
+    assert index.matching("a", {"rare": 1}, 5) == []
+    common = [point(f"common{n}", 1, 0, has="common") for n in range(5)]
+    index.add("a", [*common, point("rare", 1, 0, has="rare"), point("both", 0, 1, has="rare common")])
+    index.add("a", [point("bare", 1, 0), point("unrelated", 1, 0, has="备份")])
+    index.add("b", [point("other", 1, 0, has="rare common")])
+    index.set_watermark("a", 3)
+    index.close()
+    index = open_index("space", 2)
+    hits = index.matching("a", {"rare": 1, "common": 1}, 20)
+    assert [(hit.strategy_id, hit.point_id) for hit in hits[:2]] == [(n, point_id(n)) for n in ("both", "rare")]
+    assert len(hits) == 7
+    assert [hit.strategy_id for hit in index.matching("a", {"rare": 0.1, "备份": 8}, 1)] == ["unrelated"]
+    index.remove("a")
+    assert [len(index.matching(playbook, {"rare": 1}, 5)) for playbook in "ab"] == [0, 1]
     index.close()
 
 
@@ -121,6 +164,104 @@ def test_search_finds_by_meaning_and_fills_its_limit_with_active_rules(parts):
     assert found(parts, "the flight is sold out", 1) == ["book"]
     assert found(parts, "my card was refused", 3)[0] == "pay"
     assert len(found(parts, "my card was refused", 3)) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "query"),
+    [
+        ("call `client.get_order()`", "get_order"),
+        ("mcp__shop__get_order", "getOrder"),
+        ("failed (error:ORA-00942).", "ora00942"),
+        ("遇到ERR_4012时重试", "err_4012"),
+        ("ＥＲＲ＿４０１２", "ERR_4012"),
+        ("部署前先备份", "备份"),
+        ("部署前先备份", "份"),
+        ("デプロイ前にバックアップする", "バックアップ"),
+        ("배포 전에 백업을 하세요", "백업"),
+        ("बैकअप लें", "बैकअप"),
+        ("Сделай Бэкап", "бэкап"),
+        ("Push to GitHub", "github"),
+        ("update_reservation_baggages", "baggage"),
+        ("It retries bookings", "retry booked"),
+    ],
+)
+def test_a_text_has_the_weightiest_terms_of_a_query_for_it(text, query):
+    wanted = terms(query)
+    assert wanted
+    assert {term for term, weight in wanted.items() if weight == max(wanted.values())} <= terms(text).keys()
+
+
+@pytest.mark.parametrize(("one", "other"), [("get_order", "get_orders"), ("v1.23", "v12.3"), ("ERR_4012", "ERR_40120")])
+def test_names_that_are_nearly_alike_are_told_apart(one, other):
+    scores = blend(terms(one), [terms(one), terms(other)], [0.3, 0.9])
+    assert scores[0] > scores[1]
+
+
+def test_common_words_do_not_outweigh_meaning():
+    texts = ["The payment amount must add up", "Ask for a name for a booking", "A booking has an id"]
+    scores = blend(terms("pay for a booking"), [terms(text) for text in texts], [0.5, 0.3, -0.1])
+    assert 1 >= scores[0] > scores[1] > scores[2] >= 0
+
+
+def test_an_exact_name_or_code_is_found_among_hundreds_like_it(parts, search):
+    wanted = {
+        "ERR_4012": "Customers abroad need a manager's approval for a gift voucher, or the till shows ERR_4012.",
+        "ORA-00942": "Ask the warehouse team for a grant before the monthly report, which else ends in ORA-00942.",
+        "update_reservation_baggages": "A gift card cannot pay for what `update_reservation_baggages` charges.",
+    }
+    names = itertools.product(["update", "get", "cancel", "add", "list"], ["reservation", "reservations", "user"])
+    alike = [f"Retry on {code}." for n in range(100) for code in (f"ERR_{4013 + n}", f"ORA-00{842 + n}")]
+    alike += [f"Call {verb}_{noun}_{end}." for verb, noun in names for end in ("baggage", "baggages_v2", "flights")]
+    playbook_id = store(parts, [*alike, *wanted.values()])
+    for name, rule in wanted.items():
+        for query in (name, name.lower(), f"what should I do about {name}?"):
+            hits = search.find(playbook_id, query, 5, anything)
+            scores = [score for _, score in hits]
+            assert hits[0][0].pattern == rule
+            assert (len(hits), scores) == (5, sorted(scores, reverse=True))
+            assert 0 <= scores[-1] <= scores[0] <= 1
+    assert len(search.find(playbook_id, "ERR_4012", 60, lambda strategy: "ORA" in strategy.pattern)) == 60
+    for query in ("the", "?!", "nowhere_to_be_seen"):
+        assert len(search.find(playbook_id, query, 3, anything)) == 3
+
+
+def test_a_chinese_word_finds_its_rule(parts, search):
+    """Fault 12."""
+    rules = ["准备好身份证", "设备故障时通知值班人员", "部署前先备份", "每月一份报告", "部署后检查日志", "退款前先确认"]
+    playbook_id = store(parts, rules)
+    for query, rule in [("备份", "部署前先备份"), ("日志", "部署后检查日志"), ("怎么退款", "退款前先确认")]:
+        assert search.find(playbook_id, query, 3, anything)[0][0].pattern == rule
+
+
+@pytest.mark.parametrize("field", ["context", "section", "tags"])
+def test_keywords_follow_every_field_without_a_new_embedding(parts, search, embedder, monkeypatch, field):
+    def marked(code):
+        return {"pattern": "Ask a manager", field: [code] if field == "tags" else code}
+
+    others = [f"Retry on PCI_{n}" for n in range(100, 160)]
+    playbook_id = store(parts, [marked("PCI_77"), *others])
+    assert search.find(playbook_id, "PCI_77", 1, anything)[0][0].pattern == "Ask a manager"
+    reword(parts, [marked("PCI_88"), *others])
+    with monkeypatch.context() as patch:
+        patch.setattr(embedder, "embed", None)
+        search.catch_up(playbook_id)
+    assert search.find(playbook_id, "PCI_88", 1, anything)[0][0].pattern == "Ask a manager"
+    assert search.find(playbook_id, "PCI_77", 1, anything)[0][0].pattern != "Ask a manager"
+    assert len({strategy.id for strategy, _ in search.find(playbook_id, "manager", 100, anything)}) == 61
+
+
+def test_many_texts_are_embedded_at_once_and_as_strategies_are(parts, search, embedder, monkeypatch):
+    rules = ["Call `get_order` first", "Never deploy on Friday", "Pay by card"]
+    playbook_id = store(parts, rules)
+    search.catch_up(playbook_id)
+    batches, embed = [], embedder.embed
+    monkeypatch.setattr(embedder, "embed", lambda texts: batches.append(texts) or embed(texts))
+    results = search.nearest_many(playbook_id, rules, 2, anything)
+    assert [(hits[0][0].pattern, round(hits[0][1], 3), len(hits)) for hits in results] == [(r, 1, 2) for r in rules]
+    assert len(batches) == 1
+    assert search.nearest_many(playbook_id, [], 2, anything) == []
+    reword(parts, ["Water the plants", *rules[1:]])
+    assert search.nearest_many(playbook_id, rules[:1], 1, anything)[0][0][1] < 0.5
 
 
 @pytest.mark.usefixtures("search")
