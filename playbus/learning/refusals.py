@@ -59,7 +59,7 @@ _PLACEHOLDER = _any(
     r"\.\.\.|…|\*\*\*|xxxx|<[a-z_ -]+>|\{[a-z_]+\}",
     r"(?<![a-z\d])(?:your|placeholder|redacted|change[-_]?me|replace[-_]?me|dummy)(?![a-z\d])|[-_]here$",
     r"^(?:my|the|a|some|test|fake|example|sample|sk)?(?:[-_ ]?(?:api|access|auth|secret|key|token|pass(?:word)?))+$",
-    r"^(?:test|fake|example|sample|foo|bar|pw|pwd)$",
+    r"^(?:test|fake|example|sample|foo|bar|pw|pwd|inherit)$",
 )
 # Where the value comes from, or its type: code, a variable's name, a path, an entry in a vault.
 _REFERENCE = re.compile(
@@ -67,19 +67,29 @@ _REFERENCE = re.compile(
     r"|^(?:op|vault|env|file|arn|ssm|https?):"
 )
 _TERM = _any(
-    r"^(?:1password|(?:sha|aes|rsa|utf|base|argon|pbkdf|oauth|md|hs|rs)-?\d+[a-z-]*|\d{1,3}\+?(?:-[a-z]+)*|2fa)$"
+    r"^(?:1password|(?:sha|aes|rsa|utf|base|argon|pbkdf|oauth|md|hs|rs)-?\d+[a-z-]*|\d{1,3}(?:[-+]\w{0,12})?)$"
 )
 _SCHEME = _any(r"^(?:bearer|basic|token|digest|apikey) +")
-_BEFORE_PROSE = _any(r":\s+$", r"--[\w-]+ $")
-_STATED_SECRET = re.compile(
-    r"(?i:\b(?:password|passphrase|passcode|token|secret|api key|access key|pin)\b(?: (?:for|of|to|on)(?: [\w.-]+){1,5})?"
-    r"(?: is| was|:)? )[\"'`]?(?P<value>(?=[^\s\"'`]{0,99}\d)(?=[^\s\"'`]{0,99}[A-Za-z])[^\s\"'`]{7,}[^\s\"'`.,;:)])"
-    r"|(?:密码|密钥|口令|パスワード)\s*[是为は:：]\s*(?P<cjk>[!-~]{6,})"
-)
+_WORD = re.compile(r"[*_]*[A-Za-z][a-z]{0,14}(?:[-_/][a-z]{1,14})*[*_:]*|[A-Z]{2,8}|\d{1,5}|\W+|[^\x00-\x7f].*")
+# A password may be a plain word. A key or a token is not, and neither is what follows "Secrets:" or "--token".
+_NO_WORD_AFTER = _any(r":\s+$|--[\w-]+ $", r"(?:key|token|credential|cookie|authorization)s?\W{1,6}$")
+_STATED_SECRETS = [
+    re.compile(
+        r"(?i)\b(?:pass(?:word|phrase|code)|token|secret|(?:api|access) key)(?: (?:for|of|to|on)(?: [\w.-]+){1,5})?"
+        r"(?: is| was|:)? [\"'`]?((?=[^\s\"'`]{0,99}\d)(?=[^\s\"'`]{0,99}[a-z])[^\s\"'`]{7,}[^\s\"'`.,;:)])"
+    ),
+    re.compile(r"(?:密码|密钥|口令|パスワード)\s*[是为は:：]\s*([!-~]{6,})"),
+    # A plain word counts only at the end of a line, and unless it describes the password.
+    re.compile(
+        r"(?im)(?:\bpassword(?::| is)|\bas \S+ with (?:the )?password) [\"'`]?"
+        r"(?!(?:unknown|hidden|random|invalid|correct|incorrect|strong|unique|private|enough|missing|elsewhere)\b)"
+        r"([a-z]{6,})(?<!ed|al|ry|ve|le|nt|ly|on|en)[\"'`]?\.?$"
+    ),
+]
 
 
 def _holds_secret(text: str) -> bool:
-    stated = ((match["value"] or match["cjk"], "") for match in _STATED_SECRET.finditer(text))
+    stated = ((match[1], "") for pattern in _STATED_SECRETS for match in pattern.finditer(text))
     return any(_is_real(value, before) for found in (_hidden(text), stated) for value, before in found)
 
 
@@ -95,17 +105,15 @@ def _hidden(text: str) -> Iterator[tuple[str, str]]:
 
 
 def _is_real(value: str, before: str) -> bool:
-    value = _SCHEME.sub("", value).rstrip(".,")
+    value = _SCHEME.sub("", value if value.endswith("...") else value.rstrip(".,"))
     if len(value) < 3 or _PLACEHOLDER.search(value) or _REFERENCE.search(value) or _TERM.search(value):
         return False
-    # In "Secrets: keep them in the vault" and "pass --token to it", the next word is prose.
-    is_word = re.fullmatch(r"[*_]*[A-Za-z][a-z]{0,14}(?:[-_/][a-z]{1,14})*[*_:]*|[A-Z]{2,8}|\W+|[^\x00-\x7f].*", value)
-    return not (is_word and _BEFORE_PROSE.search(before))
+    return not (_WORD.fullmatch(value) and _NO_WORD_AFTER.search(before))
 
 
 _QUOTED = re.compile(r"```.*?```|`[^`\n]*`|\"[^\"\n]*\"|“[^“”\n]*”|(?<!\w)'[^'\n]*'(?!\w)", re.DOTALL)
 _SENTENCE_END = re.compile(r"(?<!\be\.g\.)(?<!\bi\.e\.)(?<=[.!?;])\s+|(?<=[。！？；])|\n\s*\n|\n(?=\s*[-*] )")
-_LEAD_IN = _any(r"^(?:\W|(?:note|fyi|ok|okay|so|also|hmm+|well|please|remember that|btw|update|status)\b)+")
+_LEAD_IN = _any(r"^(?:\W|(?:note|fyi|ok|okay|so|also|hmm+|well|please|reminder|remember that|btw|update|status)\b)+")
 
 
 def _sentences(text: str) -> list[str]:
@@ -121,7 +129,7 @@ _LASTING = _any(
 )
 _ORDER = (
     r"(?:don't|do not|avoid|use|prefer|ask|check|confirm|verify|call|run|keep|retry|treat|pass|set|pin|wait|make sure|"
-    r"ensure|add|send|read|write|escalate|stop|tell|say|put|include)\b"
+    r"ensure|add|send|read|write|escalate|stop|tell|say|put|include|flag|skip|reject|refuse|report|only)\b"
 )
 _OPENS_WITH_ORDER = _any(f"^{_ORDER}")
 _DRAWS_A_RULE = _any(rf"(?:\bso|\btherefore|:| [-–—]) {_ORDER}")
@@ -138,54 +146,63 @@ def _main_clause(sentence: str) -> str:
 
 
 _DOUBT = _any(
-    r"^(?:maybe|perhaps|possibly|probably|presumably|apparently|likely|not (?:\w+ )?(?:sure|certain)|no idea|what if)\b",
+    r"^(?:maybe|perhaps|possibly|probably|presumably|apparently)\b(?!.*\bmust\b)|^likely (?:an?|the|due|caused)\b",
+    r"^(?:not (?:\w+ )?(?:sure|certain)|no idea|what if|guess(?:ing)?|hunch|theory|hypothesis|unconfirmed|wondering)\b",
     r"^(?:(?:it|this|that) )?(?:seems|looks like|feels like|appears (?:that|to)|sounds like)\b",
-    r"^(?:could|might|may) (?:be|have|it|this|that)\b|^(?:guess(?:ing)?|hunch|theory|hypothesis|unconfirmed|wondering)\b",
-    r"\b(?:i|we)(?: am|'m| are|'re)? (?:\w+ly )?(?:think|guess|suspect|believe|wonder|reckon|bet|feel like)(?:ing)?\b",
-    r"\bi(?: am|'m) (?:\w+ ){1,2}(?:sure|certain)\b|\bi (?:assume|suppose|doubt|have a (?:feeling|hunch))\b",
+    r"^(?:could|might|may) (?:be|have|it|this|that)\b|^it(?:'s| is) possible that\b",
+    r"\b(?:i|we)(?: am|'m| are|'re)? (?:\w+ly )?(?:think|guess|suspect|wonder|reckon|bet|feel like)(?:ing)?\b",
+    r"\bi(?: am|'m) (?:\w+ ){1,2}(?:sure|certain)\b|\bi (?:assume|believe|suppose|doubt|have a (?:feeling|hunch))\b",
     r"\b(?:my|our) (?:\w+ )?(?:guess|hunch|theory|hypothesis|suspicion|gut)\b|\b(?:afaik|iirc)\b",
     r"^(?:也许|或许|大概|可能是|我猜|我觉得|我怀疑|たぶん|多分|quizás?|tal vez|peut-être|vielleicht)|かもしれ",
 )
+# "May" and "might" alone tell what can happen, which is a fact. With a cause or a cure they are a diagnosis.
 _GUESSED_CAUSE = _any(
-    r"\b(?:might|may|could) (?:\w+ )?(?:be|have been) (?:caused|causing|due|related|why|to blame|what|worth|"
+    r"\b(?:might|may|could) (?:\w+ )?(?:be|have been) (?:caused|causing|due|related|because|why|to blame|what|worth|"
     r"(?:the|an?) (?:\w+ )?(?:cause|problem|issue|reason|culprit|bug|race|leak))\b",
-    r"(?:\b(?:is|are|was|were)|'s) (?:probably|possibly|perhaps|maybe|presumably|(?:most )?likely)\b",
+    r"(?:\b(?:is|are|was|were)|'s) (?:probably|possibly|perhaps|maybe|presumably|(?:most )?likely(?! to))\b",
     r"\b(?:probably|possibly|perhaps|maybe|presumably) (?:because|due|caused|ha[sd]|needs?|comes?)\b",
-    r"\b(?:seems? to|might (?:help|fix|work|solve))\b",
+    r"\b(?:seems? to|might (?:help|fix|work|solve|explain)|(?:might|could) (?:come|stem) from)\b",
 )
 _QUESTION = _any(r"^(?:is|are|was|could|might|should|would|can|does|did|why)\b.*\?$")
 
 
 def _is_guess(sentence: str) -> bool:
-    if _DRAWS_A_RULE.search(sentence) and not _DOUBT.match(sentence):
-        return False
-    clause = _main_clause(sentence)
-    if _QUESTION.search(sentence):
+    if _QUESTION.match(sentence) or _DOUBT.match(sentence):
         return True
-    return bool(_DOUBT.search(clause) or (_GUESSED_CAUSE.search(clause) and not _states_rule(sentence)))
+    clause = _main_clause(sentence)
+    return bool(_DOUBT.search(clause) or _GUESSED_CAUSE.search(clause)) and not _states_rule(sentence)
 
 
 _WORK = r"(?:ticket|task|pr|pull request|mr|issue|session|sprint|bug|story|conversation|chat|run|commit|demo|hotfix)"
+_TICKET = r"(?:(?:pr|mr|pull request|ticket) #?\d+|(?:issue|bug|task) (?:#\d+|\d{3,})|\w+ (?-i:[A-Z]{2,}-\d+))\b"
 _SCOPE = _any(
-    rf"\b(?:for|in|on|during) (?:this|today's) (?:one |particular )?{_WORK}\b(?! (?:type|tracker|queue|runner))",
+    rf"(?<!needed )(?<!required )(?<!relevant )\b(?:for|in|on|during) (?:this|today's) (?:one |particular )?{_WORK}\b"
+    r"(?! (?:type|tracker|queue|runner))",
     rf"\b(?:this|the current) {_WORK} only\b|\b(?:just|only) for (?:this|the current) (?:{_WORK}|one|branch|change)\b",
     r"\b(?:just this (?:once|time|one)|this time only|today only|(?:just|only) for (?:now|today))\b",
-    r"^(?:for now|for today|this time|for the moment)\b|\bthis time\W*$",
-    rf"^(?:for|in|on) (?:{_WORK} #?[a-z]*-?\d+|#\d+)\b|^(?:todo|fixme|wip|reminder|next steps?)(?::| (?!comments?|and|or|in|must|should|are|is))",
-    r"^(?:这次|本次|今回)",
+    r"^(?:for now|for today|this time|for the moment)\b|\bthis time\W*$|^(?:这次|本次|今回)",
+    rf"^(?:for|in|on) (?:(?={_WORK}){_TICKET}|#\d+)|^(?:todo|fixme|wip|next steps?):",
+    r"^(?:todo|fixme|wip) (?!(?:\w+[^s\W]s|and|or|in|must|should|are|is|CODE)\b)",
 )
 _PAST = r"(?:\w{2,}[^e\W]ed|ran|wrote|rewrote|made|did|broke|spent|left|got|sent|took|built|found|went|was|were|had)"
+_DONE = r"(?:fixed|merged|finished|reverted|deployed|refactored|bumped|spent|debugged)"
 _STORY = _any(
-    rf"^i(?:'ve| have)? (?:just |already |finally )?{_PAST}\b|^(?:i'm|i am|we're|we are) (?:still|currently|now|halfway|working)\b",
-    rf"^we(?:'ve| have)? (?:just|already|finally) {_PAST}\b|^we (?:fixed|merged|finished|reverted|deployed)\b",
+    rf"^i(?:'ve| have)? (?:just |already |finally )?{_PAST}\b",
+    rf"^(?:we(?:'ve| have)? )?(?:just|already|finally) {_PAST}\b",
+    rf"^we(?:'ve| have)? {_DONE}\b|^(?:{_DONE}|added|updated|removed) (?:the|a|an|it|pr|all)\b",
+    r"^(?:i'm|i am|we're|we are) (?:still|currently|now|halfway|working|debugging)\b|\bwhile i(?:'m| am) \w+ing\b",
     r"^(?:i'll|i will|i (?:still )?need to|still need to|remind me|currently (?:working|debugging|investigating))\b",
-    r"^(?:working on|waiting (?:on|for) \w+ to|done with|left off|halfway through)\b",
-    r"^(?:fixed|merged|finished|reverted|deployed|refactored|added|updated|removed|bumped|spent) (?:the|a|an|it|pr|all)\b",
-    r"^我(?:刚|已经|今天)",
+    r"^(?:working on|waiting (?:on|for) \w+ to|done with|left off|halfway through)\b|\b(?:asked|told) me to\b",
+    rf"(?:^|\b(?:close|merge|review|rebase|finish|fix|reopen) )(?={_WORK}){_TICKET}|^我(?:刚|已经|今天)",
 )
 _MOMENT = _any(
-    r"\b(?:today(?!'s date)|yesterday|tomorrow|tonight|this (?:morning|afternoon|evening|week|sprint)|last night)\b",
-    rf"\b(?:right now|just now|a moment ago)\b|^{_WORK} #?[a-z]*-?\d+\b|今天|昨天|明天",
+    r"\b(?:today(?!'s)|yesterday|tomorrow|tonight|this (?:morning|afternoon|evening|week|sprint)|last night)\b",
+    r"\b(?:right now|just now|a moment ago)\b|今天|昨天|明天",
+)
+# "Orders placed today" and "do not promise it tomorrow" hold on any day.
+_ANY_DAY = _any(
+    r"^(?:an?|any|all|every|each|(?!this\b)\w+[^s\W]s (?:that|which|\w+ed|\w+ing|made|due|for|from))\b",
+    r"\b(?:promise|say|means?|interpret|resolve|treat|assume|such as|relative)\b",
 )
 
 
@@ -197,7 +214,7 @@ def _is_scoped(sentence: str) -> bool:
 def _is_note(sentence: str) -> bool:
     if _LASTING.search(sentence) or _DRAWS_A_RULE.search(sentence):
         return False
-    return bool(_STORY.search(sentence) or _MOMENT.search(_main_clause(sentence)))
+    return bool(_STORY.search(sentence) or (_MOMENT.search(_main_clause(sentence)) and not _ANY_DAY.search(sentence)))
 
 
 _NUMBER = r"(?:\d|two|four|eight)"
@@ -205,19 +222,27 @@ _LINT = _any(
     rf"\b{_NUMBER}[ -]spaces?\b|\btabs?,? (?:\w+ ){{1,2}}spaces\b|\bspaces,? (?:\w+ ){{1,2}}tabs\b",
     r"\bindent\w* (?:\w+ )?(?:with|using|by) (?:tabs|spaces)|\b(?:tabs|spaces) (?:for|to) indent",
     r"\btrailing (?:white ?space|spaces|commas?|newlines?)\b|\b(?:final newline|newline at (?:the )?end)\b",
-    r"\bfiles? (?:\w+ ){0,2}with a (?:single )?newline|\bend (?:\w+ )?files? with\b.*newline|\b(?:lf|crlf|unix) line endings",
+    r"\bfiles? (?:\w+ ){0,2}with a (?:single )?newline|\b(?:lf|crlf|unix) line endings",
     r"\bunused (?:\w+ )?(?:imports?|variables?|locals)\b|\b(?:wildcard|star) imports?\b",
     r"\b(?:sort|order|alphabeti[sz]e)\w* (?:\w+ )?imports\b|\bimports (?:\w+ ){0,3}(?:sorted|alphabeti\w+)",
-    r"\bline[ -](?:length|width)\b|\blines? (?:\w+ ){0,5}\d{2,3} ?(?:char|col)\w*|\b\d{2,3}[ -](?:char|col)\w* (?:per |a )?line",
-    r"\b(?:single|double)[ -]quot(?:es|ed)\b|\bsemicolons?\b",
-    r"\bblank lines? (?:between|after|before)\b|\b(?:white)?spaces? (?:around|after|before) (?:\w+ )?(?:operator|comma|colon)",
-    r"\b(?:opening|curly) braces? (?:\w+ )?on\b|^(?:follow|use|obey) pep ?-?8\W*$|行尾空格|个空格缩进|未使用的 ?(?:导入|import)",
+    r"\bline[ -](?:length|width)\b|\blines? (?:\w+ ){0,5}\d{2,3} ?(?:char|col)",
+    r"\b\d{2,3}[ -](?:char|col)\w* (?:per |a )?line",
+    r"\b(?:single|double)[ -]quot(?:es|ed)\b|\b(?:use|no|omit|add) semicolons\W*$|\bstatements?\b.{0,40}\bsemicolon",
+    r"\bsemicolons? (?:at the end|after|in (?:java|type)script)|\bblank lines? (?:between|after|before)\b",
+    r"\b(?:white)?spaces? (?:around|after|before) (?:\w+ )?(?:operator|comma|colon)",
+    r"\b(?:opening|curly) braces? (?:\w+ )?on\b|^(?:follow|use|obey) pep ?-?8\W*$",
+    r"\b(?:const|let),? (?:instead of|over|not|rather than) (?:var|let)\b|===? (?:instead of|over|not) ==",
+    r"^(?:function|variable|class|method) names (?:\w+ ){1,3}(?:snake_|camel|pascal)case\W*$",
+    r"^use (?:snake_|camel|pascal)case for (?:function|variable|class|method)(?:e?s| names)\W*$",
+    r"行尾空格|个空格缩进|未使用的 ?(?:导入|import)",
 )
-# Data that an agent sends has no linter, and a rule about running one is a rule.
+# Data that an agent sends has no linter. How to run one, and where it is wrong, are rules.
 _BEYOND_LINT = _any(
-    r"\b(?:run|runs|running|noqa|ignore|disable|except|unless|because|otherwise|breaks?|fails?|rejects?|errors?)\b",
-    r"\b(?:commit|sql|query|queries|shell|bash|json|csv|tsv|api|requests?|payloads?|input|output|arguments?|paths?)\b",
-    r"\b(?:emails?|messages?|repl(?:y|ies)|customers?|users?|address(?:es)?|ids?|values?|fields?|headers?|prose|logs?)\b",
+    r"\b(?:run|runs|running|noqa|ignore|disable|except|unless|even|because|otherwise|breaks?|fails?|rejects?)\b",
+    r"\b(?:not|never|don't) (?:remove|delete|strip|sort)\b|\b(?:keep|preserve) (?:the )?(?:unused|trailing)\b",
+    r"\b(?:commit (?:subject|bod\w+)|sql|quer(?:y|ies)|shell|bash|json|csv|tsv|api|requests?|payloads?|input|output)\b",
+    r"\b(?:emails?|messages?|repl(?:y|ies)|customers?|users?|address(?:es)?|ids?|values?|fields?|headers?|logs?)\b",
+    r"\b(?:errors?|arguments?|paths?|prose|search|names? from)\b",
 )
 _MOST_LINT_WORDS = 18
 
