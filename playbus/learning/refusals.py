@@ -78,6 +78,7 @@ _STATED_SECRETS = [
         r"(?i)\b(?:pass(?:word|phrase|code)|token|secret|(?:api|access) key)(?: (?:for|of|to|on)(?: [\w.-]+){1,5})?"
         r"(?: is| was|:)? [\"'`]?((?=[^\s\"'`]{0,99}\d)(?=[^\s\"'`]{0,99}[a-z])[^\s\"'`]{7,}[^\s\"'`.,;:)])"
     ),
+    re.compile(r"(?i)\b(?:login|credentials)(?: is| are|:) [\w.@-]{1,60}(?: / |:)((?=\S{0,99}\d)\S{6,})"),
     re.compile(r"(?:密码|密钥|口令|パスワード)\s*[是为は:：]\s*([!-~]{6,})"),
     # A plain word counts only at the end of a line, and unless it describes the password.
     re.compile(
@@ -150,6 +151,7 @@ _DOUBT = _any(
     r"^(?:not (?:\w+ )?(?:sure|certain)|no idea|what if|guess(?:ing)?|hunch|theory|hypothesis|unconfirmed|wondering)\b",
     r"^(?:(?:it|this|that) )?(?:seems|looks like|feels like|appears (?:that|to)|sounds like)\b",
     r"^(?:could|might|may) (?:be|have|it|this|that)\b|^it(?:'s| is) possible that\b",
+    r"^there(?:'s| is) a (?:\w+ )?chance\b",
     r"\b(?:i|we)(?: am|'m| are|'re)? (?:\w+ly )?(?:think|guess|suspect|wonder|reckon|bet|feel like)(?:ing)?\b",
     r"\bi(?: am|'m) (?:\w+ ){1,2}(?:sure|certain)\b|\bi (?:assume|believe|suppose|doubt|have a (?:feeling|hunch))\b",
     r"\b(?:my|our) (?:\w+ )?(?:guess|hunch|theory|hypothesis|suspicion|gut)\b|\b(?:afaik|iirc)\b",
@@ -161,7 +163,7 @@ _GUESSED_CAUSE = _any(
     r"(?:the|an?) (?:\w+ )?(?:cause|problem|issue|reason|culprit|bug|race|leak))\b",
     r"(?:\b(?:is|are|was|were)|'s) (?:probably|possibly|perhaps|maybe|presumably|(?:most )?likely(?! to))\b",
     r"\b(?:probably|possibly|perhaps|maybe|presumably) (?:because|due|caused|ha[sd]|needs?|comes?)\b",
-    r"\b(?:seems? to|might (?:help|fix|work|solve|explain)|(?:might|could) (?:come|stem) from)\b",
+    r"\b(?:seems? to|something to do with|might (?:help|fix|work|solve|explain)|(?:might|could) (?:come|stem) from)\b",
 )
 _QUESTION = _any(r"^(?:is|are|was|could|might|should|would|can|does|did|why)\b.*\?$")
 
@@ -197,7 +199,7 @@ _STORY = _any(
 )
 _MOMENT = _any(
     r"\b(?:today(?!'s)|yesterday|tomorrow|tonight|this (?:morning|afternoon|evening|week|sprint)|last night)\b",
-    r"\b(?:right now|just now|a moment ago)\b|今天|昨天|明天",
+    r"\b(?:right now|just now|a moment ago)\b|\bat the moment\W*$|今天|昨天|明天",
 )
 # "Orders placed today" and "do not promise it tomorrow" hold on any day.
 _ANY_DAY = _any(
@@ -224,6 +226,7 @@ _LINT = _any(
     r"\btrailing (?:white ?space|spaces|commas?|newlines?)\b|\b(?:final newline|newline at (?:the )?end)\b",
     r"\bfiles? (?:\w+ ){0,2}with a (?:single )?newline|\b(?:lf|crlf|unix) line endings",
     r"\bunused (?:\w+ )?(?:imports?|variables?|locals)\b|\b(?:wildcard|star) imports?\b",
+    r"\bbare except\b",
     r"\b(?:sort|order|alphabeti[sz]e)\w* (?:\w+ )?imports\b|\bimports (?:\w+ ){0,3}(?:sorted|alphabeti\w+)",
     r"\bline[ -](?:length|width)\b|\blines? (?:\w+ ){0,5}\d{2,3} ?(?:char|col)",
     r"\b\d{2,3}[ -](?:char|col)\w* (?:per |a )?line",
@@ -238,7 +241,8 @@ _LINT = _any(
 )
 # Data that an agent sends has no linter. How to run one, and where it is wrong, are rules.
 _BEYOND_LINT = _any(
-    r"\b(?:run|runs|running|noqa|ignore|disable|except|unless|even|because|otherwise|breaks?|fails?|rejects?)\b",
+    r"\b(?:run|runs|running|noqa|ignore|disable|(?<!bare )except|unless|even|because|otherwise)\b",
+    r"\b(?:breaks?|fails?|rejects?)\b",
     r"\b(?:not|never|don't) (?:remove|delete|strip|sort)\b|\b(?:keep|preserve) (?:the )?(?:unused|trailing)\b",
     r"\b(?:commit (?:subject|bod\w+)|sql|quer(?:y|ies)|shell|bash|json|csv|tsv|api|requests?|payloads?|input|output)\b",
     r"\b(?:emails?|messages?|repl(?:y|ies)|customers?|users?|address(?:es)?|ids?|values?|fields?|headers?|logs?)\b",
