@@ -1,24 +1,47 @@
-"""Whether two rules are the same, in conflict or distinct, decided without an LLM."""
+"""Whether two rules are the same, in conflict or distinct, decided without an LLM.
 
-import re
-from collections.abc import Sequence
+A wrong merge loses a rule and a missed one costs a line, so every doubt keeps both.
+"""
+
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
 from playbus.errors import UnavailableError, first_line
+from playbus.learning import guards
 from playbus.learning.curation import text_key
+from playbus.learning.guard_reading import Rule, in_another_language, in_another_script, read
 from playbus.models.embedder import Embedder, load_model
 
 DEFAULT_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
 NOMINATE = 0.5
+
+_LABELS = {"entailment", "neutral", "contradiction"}
+_LONGEST = 1500
+_BATCH = 8
+
+Pair = tuple[str, str]
 
 
 @dataclass(frozen=True)
 class Verdict:
     relation: Literal["same", "conflict", "distinct"]
     sure: bool
+    """False where an LLM may be asked. A pair that must never be merged is always sure."""
     reason: str
+
+
+@dataclass(frozen=True)
+class _Question:
+    """Premises and hypotheses for the model, and what to make of its labels."""
+
+    pairs: list[Pair]
+    answer: Callable[[list[str]], "Verdict | _Question"]
+
+
+_TOO_LONG = Verdict("distinct", True, "They are too long to be compared whole.")
 
 
 class Judge:
@@ -26,29 +49,107 @@ class Judge:
         self.embedder = embedder
         self.name = model
 
-    def compare(self, pairs: Sequence[tuple[str, str]], cosines: Sequence[float] | None = None) -> list[Verdict]:
-        return [self._one(a, b, cosines[at] if cosines else None) for at, (a, b) in enumerate(pairs)]
+    def compare(self, pairs: Sequence[Pair], cosines: Sequence[float] | None = None) -> list[Verdict]:
+        """One verdict for each pair, whichever of its texts comes first. `cosines` saves embedding them again."""
+        if cosines is None:
+            cosines = self._cosines(pairs)
+        steps = [_begin(min(pair), max(pair), cosine) for pair, cosine in zip(pairs, cosines, strict=True)]
+        labels: dict[Pair, str] = {}
+        while asked := {pair for step in steps if isinstance(step, _Question) for pair in step.pairs}:
+            labels |= self._infer(sorted(asked - labels.keys()))
+            steps = [_advance(step, labels) for step in steps]
+        return [step for step in steps if isinstance(step, Verdict)]
 
-    def _one(self, a: str, b: str, cosine: float | None) -> Verdict:
-        if text_key(a) == text_key(b):
-            return Verdict("same", True, "The texts are equal.")
-        if cosine is None:
-            cosine = sum(x * y for x, y in zip(*self.embedder.embed([a, b]), strict=True))
-        if cosine < NOMINATE:
-            return Verdict("distinct", True, "They are about different things.")
-        if not (a + b).isascii() or re.findall(r"\d+", a) != re.findall(r"\d+", b):
-            return Verdict("distinct", True, "They differ in a detail.")
+    def _cosines(self, pairs: Sequence[Pair]) -> list[float]:
+        texts = sorted({text for a, b in pairs if text_key(a) != text_key(b) for text in (a, b)})
+        vectors = dict(zip(texts, self.embedder.embed(texts), strict=True)) if texts else {}
+        return [sum(x * y for x, y in zip(vectors.get(a, []), vectors.get(b, []), strict=False)) for a, b in pairs]
+
+    def _infer(self, pairs: list[Pair]) -> dict[Pair, str]:
+        """The likeliest label of each pair that the model can see whole."""
+        if not pairs:
+            return {}
+        model = self._model
         try:
-            best = self._model.predict([(a, b), (b, a)], show_progress_bar=False).argmax(axis=1).tolist()
+            sizes = {pair: len(model.tokenizer(*pair, verbose=False)["input_ids"]) for pair in pairs}
+            whole = sorted((pair for pair in pairs if sizes[pair] <= model.max_seq_length), key=sizes.__getitem__)
+            scores = model.predict(whole, batch_size=_BATCH, show_progress_bar=False).tolist() if whole else []
         except (RuntimeError, MemoryError, OSError) as error:
             raise UnavailableError(f"the judge {self.name} failed: {first_line(error)}") from error
-        labels = {self._model.model.config.id2label[label].lower() for label in best}
-        if labels == {"entailment"}:
-            return Verdict("same", True, "Each follows from the other.")
-        if labels == {"contradiction"}:
-            return Verdict("conflict", False, "They seem to contradict each other.")
-        return Verdict("distinct", False, "Neither clearly follows from the other.")
+        if not all(math.isfinite(sum(row)) for row in scores):
+            raise UnavailableError(f"the judge {self.name} failed: it returned a score that is not finite")
+        return {pair: self._labels[row.index(max(row))] for pair, row in zip(whole, scores, strict=True)}
+
+    @cached_property
+    def _labels(self) -> dict[int, str]:
+        labels = {int(at): label.lower() for at, label in self._model.model.config.id2label.items()}
+        if set(labels.values()) != _LABELS:
+            raise UnavailableError(f"the judge {self.name} is not an NLI model. Set PLAYBUS_JUDGE to one")
+        return labels
 
     @cached_property
     def _model(self) -> Any:
         return load_model("CrossEncoder", self.name, "PLAYBUS_JUDGE")
+
+
+def _advance(step: Verdict | _Question, labels: dict[Pair, str]) -> Verdict | _Question:
+    if isinstance(step, Verdict):
+        return step
+    if any(pair not in labels for pair in step.pairs):
+        return _TOO_LONG
+    return step.answer([labels[pair] for pair in step.pairs])
+
+
+def _begin(first: str, second: str, cosine: float) -> Verdict | _Question:
+    if text_key(first) == text_key(second):
+        return Verdict("same", True, "The texts are equal.")
+    if cosine < NOMINATE:
+        return Verdict("distinct", True, "They are about different things.")
+    if max(len(first), len(second)) > _LONGEST:
+        return _TOO_LONG
+    a, b = read(first), read(second)
+    if in_another_script(first + second) or in_another_language(a) or in_another_language(b):
+        return Verdict("distinct", True, "The texts differ, and only English can be compared.")
+    if difference := guards.separate(a, b):
+        return _separated(a, b, difference)
+    return _unseparated(a, b)
+
+
+def _separated(a: Rule, b: Rule, difference: guards.Difference) -> Verdict | _Question:
+    conflict, distinct = Verdict("conflict", True, difference.reason), Verdict("distinct", True, difference.reason)
+    if difference.clash:
+        return conflict
+    otherwise: Verdict | _Question = distinct
+    if (difference.choice or difference.undone) and guards.rivals(a, b):
+        otherwise = _Question(
+            _both_ways(a.core, b.core), lambda labels: conflict if set(labels) == {"contradiction"} else distinct
+        )
+    if not difference.undone:
+        return otherwise
+    return _Question(_both_ways(*difference.undone), lambda labels: conflict if _agree(labels) else otherwise)
+
+
+def _unseparated(a: Rule, b: Rule) -> _Question:
+    opposite = guards.denies_more(a, b)
+    # A rule is covered if the other entails it, or has all its words: NLI is too strict about rewording.
+    a_covered, b_covered = (not opposite and not guards.missing(x, y) for x, y in ((a, b), (b, a)))
+
+    def answer(labels: list[str]) -> Verdict:
+        b_follows, a_follows = (label == "entailment" for label in labels)
+        if _agree(labels) and (a_follows or a_covered) and (b_follows or b_covered):
+            return Verdict("same", True, "Each says what the other says.")
+        if set(labels) == {"contradiction"} and guards.rivals(a, b):
+            return Verdict("conflict", opposite, "They seem to contradict each other.")
+        if opposite:
+            return Verdict("distinct", True, "Only one of them rules something out.")
+        return Verdict("distinct", False, "Each may say something that the other does not.")
+
+    return _Question(_both_ways(*guards.in_like_units(a, b)), answer)
+
+
+def _both_ways(one: str, other: str) -> list[Pair]:
+    return [(one, other), (other, one)]
+
+
+def _agree(labels: list[str]) -> bool:
+    return "entailment" in labels and "contradiction" not in labels
