@@ -31,6 +31,12 @@ _REWRITES = [
         (r"\bfor (?=each|every|all|any)\b", "of "),
         (r"\bat (?:once|the same time)\b", "simultaneously"),
         (r"\bonce(?= (?:an?|per|every|each)\b|[.,;]|$)", "1 times"),
+        (r"\bone (?:by one|at a time)\b", "sequentially"),
+        (r"\b(the(?: \w+)?|this|that|which|each|an? \w+) one\b(?![ -](?!with|is|that|you|in|before|after)\w)", r"\1"),
+        (r"\bone of\b", "any of"),
+        (r"\bsingle\b", "1"),
+        (r"\bnot (?:just|only)\b", "and"),
+        (r"[❌🚫✗]", "never"),
         (r"\btwice\b", "2 times"),
         (r"\ban? (?=(?:minute|hour|day|week|month|year)\b)", "1 "),
         (r"\b(?:no more than|up to|at most)(?= [$€£]?\d)", "maximum"),
@@ -49,7 +55,8 @@ _TOKEN = re.compile(
         |(?:[\w.*-]+/)+(?![\w.*-])|[\w/-]+(?:(?:\.|::)\w[\w-]*)+|\w+(?=\(\))
         |(?:[A-Za-z]+-)+\d\w*|\d[\d:/-]*\d\b|\w*[_\d]\w*|[A-Za-z]*[a-z][A-Z]\w*|[A-Za-z](?:\+\+|\#))
     |(?P<word>(?i:non-)?[^\W\d_]+)-?
-    |(?P<mark>[.;:!?,()—–]|(?<=\s)-(?=\s))""",
+    |(?P<mark>[.;:!?,()—–]|(?<=\s)-(?=\s))
+    |(?P<symbol>[^\s"'\[\]/-])""",
     re.VERBOSE,
 )
 _QUOTED = re.compile(r"""(?<!\w)(?:"([^"]+)"|'([^']+)')(?!\w)""")
@@ -65,7 +72,9 @@ _REASON = re.compile(
 _ADVICE = re.compile(r"\b(?:always|never|must|should|do not|don't|unless|except|but|instead|then)\b|;", re.IGNORECASE)
 # In "check the size to ensure that it fits", the purpose says what to check.
 _CHECKING = re.compile(r"\b(?:check|verify|test|read|review|inspect|look|compare)\b.* to ensure$", re.IGNORECASE)
+_EXAMPLE = re.compile(r" ?\((?:e\.g\.|for example|such as|like)[ ,][^()]*\)")
 _HEADING = re.compile(r"^(?:[^:]{1,160}:|\S+ [-–—])\s")
+_SHORT = 12
 _CLAUSE_END = frozenset(".;:!?—–-")
 
 
@@ -87,7 +96,7 @@ class Token:
 class Rule:
     text: str
     core: str
-    """The text without the reasons that it gives."""
+    """The text without the reasons and the examples that it gives."""
     sentences: tuple[tuple[Token, ...], ...]
 
     @cached_property
@@ -105,7 +114,20 @@ class Rule:
 
     @cached_property
     def quoted(self) -> list[str]:
-        return [(double or single).casefold().strip(" .,?!") for double, single in _QUOTED.findall(self.core)]
+        return [(double or single).casefold().strip(" .,?!") for double, single in _QUOTED.findall(self.text)]
+
+    @cached_property
+    def heading(self) -> str:
+        match = _HEADING.match(_SENTENCE_END.split(self.core)[0])
+        return match[0] if match else ""
+
+    @cached_property
+    def short(self) -> bool:
+        return len(self.keys()) <= _SHORT
+
+    @cached_property
+    def forbids(self) -> bool:
+        return next((t.denied is not False for t in self.tokens if t.matters and t.part == "demand"), False)
 
     @cached_property
     def literal(self) -> set[str]:
@@ -125,21 +147,12 @@ def read(text: str) -> Rule:
     sentences: list[tuple[Token, ...]] = []
     kept: list[str] = []
     for sentence in filter(None, _SENTENCE_END.split(text)):
-        said, reason = _without_reason(sentence, first=not kept)
+        said, reason = _without_reason(_EXAMPLE.sub("", sentence), first=not kept)
+        reason += "".join(_EXAMPLE.findall(sentence))
         kept.append(said)
         tokens = _annotate(list(_split(said)), headed=not sentences and bool(_HEADING.match(said)))
         sentences.append((*tokens, *(Token(*token, "reason", None) for token in _split(reason))))
     return Rule(text, " ".join(filter(None, kept)), tuple(sentences))
-
-
-def in_another_script(text: str) -> bool:
-    return any(letter.isalpha() and not unicodedata.name(letter, "").startswith("LATIN") for letter in text)
-
-
-def in_another_language(rule: Rule) -> bool:
-    words = [token.text.lower() for token in rule.tokens if token.kind == "word"]
-    foreign = sum(word in english.FOREIGN or not word.isascii() for word in words)
-    return foreign > sum(word in english.FILLERS and len(word) > 2 for word in words)
 
 
 def _without_reason(sentence: str, first: bool) -> tuple[str, str]:

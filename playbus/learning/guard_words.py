@@ -34,7 +34,7 @@ UNLIKE = [
         ("must should shall always required need needs", "may can could might"),
         ("all every each", "any"),
         ("to into", "from"),
-        ("before until", "after during while"),
+        ("before", "after during while"),
         ("after", "during while"),
         ("my our", "your their"),
     ]
@@ -45,12 +45,6 @@ CUMULATIVE = word_set(
     """check verify confirm validate review inspect read look search test catch handle log record include add update
     call run install mention ask tell notify list collect fetch get try consider watch monitor remove delete
     document compare find explain report clean"""
-)
-# Common in other languages of the Latin script, and no English words.
-FOREIGN = word_set(
-    """der das und nicht nie immer vor nach dem den ein eine einer mit wenn bevor für kein keine el la los las una del
-    que por para antes después siempre nunca si de le les une des du avant après toujours jamais pas ne dans avec il
-    di della prima dopo sempre mai che não uma depois het een niet nooit altijd voor och inte alltid aldrig"""
 )
 
 NUMBERS = {

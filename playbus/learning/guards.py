@@ -2,18 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
-from difflib import SequenceMatcher
-from itertools import combinations, product, takewhile
+from itertools import combinations, pairwise, product, takewhile
 
 from playbus.learning import guard_words as english
+from playbus.learning.guard_overlap import edits, missing, replace
 from playbus.learning.guard_reading import Part, Rule, Token
-from playbus.learning.words import join, one_line
+from playbus.learning.words import join, one_line, word_set
 
-_CUMULATIVE = {english.stem(word) for word in english.CUMULATIVE}
 _NEGATION = re.compile(r"\b(?:do not|don't|never|not|avoid)\s+|n't\b", re.IGNORECASE)
-_SHORT_RULE = 12
+_BEFORE_A_LABEL = {english.stem(word) for word in word_set("http status code error step version exit signal rule")}
+_LONGEST_EXCHANGE = 60
 
 
 @dataclass(frozen=True)
@@ -26,62 +26,55 @@ class Difference:
     undone: tuple[str, str] | None = None
     """The rules with this difference taken out. If they then agree, they clash."""
     choice: bool = False
-    """They may name two values for one thing."""
+    """They may give two answers to one question."""
 
 
 def separate(a: Rule, b: Rule) -> Difference | None:
-    guards = (_examples, _cases, _order, _polarity, _swap, _opposites, _numbers, _identifiers, _names, _logic)
-    return next(filter(None, (guard(a, b) for guard in guards)), None)
-
-
-def missing(rule: Rule, other: Rule, part: Part | None = None) -> set[str]:
-    """What the rule says, its reasons aside, that the other has no word for."""
-    absent = rule.keys(part) - other.everything
-    return {key for key in absent if not any(_alike(key, word) for word in other.everything)}
+    guards = (_examples, _cases, _order, _ban, _polarity, _swap, _opposites, _numbers, _identifiers, _names, _logic)
+    return next(filter(None, (guard(a, b) for guard in (*guards, _limits))), None)
 
 
 def denies_more(a: Rule, b: Rule) -> bool:
     """Whether one forbids a thing that the other speaks of freely. "Never leave X" may still mean "remove X"."""
-    return bool(_flipped(a, b) or _flipped(b, a))
+    for one, other in ((a, b), (b, a)):
+        flipped = _flipped(one, other)
+        if any(words[0] in flipped or len(flipped & set(words)) * 2 >= len(words) for words in _denials(one.tokens)):
+            return True
+    return False
 
 
-def rivals(a: Rule, b: Rule) -> bool:
-    """Whether they could be two answers to one question. NLI finds a contradiction in any two unlike rules."""
-    if (_forbids(a) and _forbids(b)) or max(len(a.keys("demand")), len(b.keys("demand"))) > _SHORT_RULE:
+def exchanged(one: list[str], other: list[str], joiners: Set[str]) -> bool:
+    """Whether one reads "X between Y" where the other reads "Y between X", and they are no mere list."""
+    if one == other or sorted(one) != sorted(other):
         return False
-    if _forbids(a) == _forbids(b) and _verb(a) in _CUMULATIVE and _verb(b) in _CUMULATIVE:
-        return False
-    if missing(a, b, "condition") and missing(b, a, "condition"):
-        return False
-    changes = _changes(a, b)
-    if len(a.keys() & b.keys()) * 2 < max(len(a.keys()), len(b.keys())) and _verb(a) != _verb(b):
-        return True
-    if len(changes) != 1:
-        return not changes
-    return _verb(a) != _verb(b) or _is_a_value(a, changes[0][0][0])
+    differing = [at for at, (x, y) in enumerate(zip(one, other, strict=True)) if x != y]
+    one, other = (words[differing[0] : differing[-1] + 1] for words in (one, other))
+    return len(one) <= _LONGEST_EXCHANGE and any(
+        one[right:] + one[left:right] + one[:left] == other and not set(one[left:right]) <= joiners
+        for left, right in combinations(range(1, len(one)), 2)
+    )
 
 
-def _is_a_value(rule: Rule, token: Token) -> bool:
-    """Whether the word says how a thing is done, and not to what or in which case."""
-    before = [t.key for t in rule.tokens[: next(at for at, t in enumerate(rule.tokens) if t is token)]]
-    lead = next((key for key in reversed(before) if key in english.PREPOSITIONS | english.CHOOSING), None)
-    if english.CHOOSING & set(before) - {"is", "are", "be"}:
-        return lead in english.CHOOSING | {"as"}
-    return token.part == "demand" and lead not in {None, "for", "of", "about", "from"}
-
-
-def _nothing_else(a: Rule, b: Rule, differing: set[str]) -> bool:
+def _nothing_else(a: Rule, b: Rule, differing: Set[str] = frozenset()) -> bool:
     """Whether, those words aside, one rule covers all that the other speaks of."""
     return not (missing(a, b) - differing and missing(b, a) - differing)
 
 
-def _replacing(a: Rule, b: Rule, theirs: str, ours: str) -> tuple[str, str]:
-    return a.core, re.sub(rf"(?<!\w){re.escape(theirs)}(?!\w)", lambda _: ours, b.core)
-
-
 def _examples(a: Rule, b: Rule) -> Difference | None:
-    if len(set(a.quoted) - set(b.quoted)) > 1 and len(set(b.quoted) - set(a.quoted)) > 1:
-        return Difference("They tie different examples to different answers.")
+    only_a, only_b = set(a.quoted) - set(b.quoted), set(b.quoted) - set(a.quoted)
+    if not (only_a and only_b):
+        return None
+    # With one quotation each, the input is in the words around it. With more, it is the first.
+    several = len(a.quoted) > 1 and len(b.quoted) > 1
+    same_input = a.quoted[0] == b.quoted[0] if several else not (missing(a, b) - a.literal or missing(b, a) - b.literal)
+    if same_input:
+        return Difference(f"One quotes {_quote(min(only_a))} and the other {_quote(min(only_b))}.", choice=True)
+    return Difference("They are about different examples.")
+
+
+def _cases(a: Rule, b: Rule) -> Difference | None:
+    if _flipped(a, b, "condition") or _flipped(b, a, "condition"):
+        return Difference("They apply in opposite cases.")
     return None
 
 
@@ -111,44 +104,46 @@ def _steps(rule: Rule) -> Iterator[tuple[set[str], set[str]]]:
 
 
 def _clauses(rule: Rule) -> Iterator[list[Token]]:
-    for sentence in rule.sentences:
-        clause: list[Token] = []
-        for token in sentence:
-            if token.key == ":":
-                yield clause
-                clause = []
-            elif token.part != "reason":
-                clause.append(token)
-        yield clause
+    clause: list[Token] = []
+    for token, following in pairwise(rule.tokens):
+        if token.key in {":", "."} and following.key != "then":
+            yield clause
+            clause = []
+        else:
+            clause.append(token)
+    yield clause + rule.tokens[-1:]
+
+
+def _ban(a: Rule, b: Rule) -> Difference | None:
+    """One bans, in every case, a tool or a command that the other uses."""
+    for one, other in ((a, b), (b, a)):
+        opening = list(takewhile(lambda token: token.key not in ".;—–-", one.tokens))
+        scoped = any(t.key in {"for", "in", "on", *english.CONDITIONS, *english.SEQUENCE} for t in opening)
+        if scoped or (one.heading and not one.short):
+            continue
+        named = one.literal | other.literal | one.keys(kind="code")
+        used = " ".join(t.key if t.denied is False else "|" for t in other.tokens if t.matters)
+        for denial in _denials(opening):
+            if set(denial) <= named and f" {' '.join(denial)} " in f" {used} " and denial not in _denials(other.tokens):
+                name = " ".join(map(one.shown, denial))
+                return Difference(f"One rules out {_quote(name)}, and the other uses it.", clash=True)
+    return None
 
 
 def _polarity(a: Rule, b: Rule) -> Difference | None:
     for one, other in ((a, b), (b, a)):
         flipped = _flipped(one, other)
-        for denial in _denials(one):
-            if denial[0] in flipped and (len(flipped & set(denial)) * 2 > len(set(denial)) or _forbids(one)):
+        for denial in _denials(one.tokens):
+            if denial[0] in flipped and (len(flipped & set(denial)) * 2 > len(set(denial)) or one.forbids):
                 reason = f"One rules out {_quote(one.shown(denial[0]))}, and the other does not."
-                banned = set(denial) <= flipped and _bans_a_name(one, other, denial)
-                undone = _NEGATION.sub("", a.core), _NEGATION.sub("", b.core)
-                return Difference(reason, banned or _nothing_else(a, b, set()), undone)
+                return Difference(reason, _nothing_else(a, b), (_NEGATION.sub("", a.core), _NEGATION.sub("", b.core)))
     return None
 
 
-def _bans_a_name(rule: Rule, other: Rule, denial: list[str]) -> bool:
-    """Whether the rule bans, in every case, a tool or a command that the other uses."""
-    named = rule.literal | other.literal | rule.keys(kind="code")
-    in_some_cases = any(token.key in {"for", "in", "on", *english.CONDITIONS} for token in _first_clause(rule))
-    return set(denial) <= named and not in_some_cases
-
-
-def _first_clause(rule: Rule) -> list[Token]:
-    return list(takewhile(lambda token: token.key not in ".;—–-", rule.tokens))
-
-
-def _denials(rule: Rule) -> list[list[str]]:
-    """The words of each thing that the rule forbids."""
+def _denials(tokens: list[Token]) -> list[list[str]]:
+    """The words of each thing that is forbidden."""
     denials: list[list[str]] = [[]]
-    for token in rule.tokens:
+    for token in tokens:
         if not token.denied or token.part != "demand" or token.key == "or":
             denials.append([])
         elif token.matters:
@@ -156,7 +151,7 @@ def _denials(rule: Rule) -> list[list[str]]:
     return list(filter(None, denials))
 
 
-def _flipped(one: Rule, other: Rule, part: str = "demand") -> set[str]:
+def _flipped(one: Rule, other: Rule, part: Part = "demand") -> set[str]:
     def always(rule: Rule, denied: bool) -> set[str]:
         tokens = [token for token in rule.tokens if token.matters and token.part == part]
         return {t.key for t in tokens if t.denied is denied} - {t.key for t in tokens if t.denied is not denied}
@@ -164,41 +159,16 @@ def _flipped(one: Rule, other: Rule, part: str = "demand") -> set[str]:
     return always(one, True) & always(other, False)
 
 
-def _cases(a: Rule, b: Rule) -> Difference | None:
-    if _flipped(a, b, "condition") or _flipped(b, a, "condition"):
-        return Difference("They apply in opposite cases.")
-    return None
-
-
 def _swap(a: Rule, b: Rule) -> Difference | None:
-    if _exchanged(a, b) or _roles_exchanged(a, b):
-        return Difference("They give the same things opposite roles.", clash=_nothing_else(a, b, set()), choice=True)
-    return None
-
-
-def _exchanged(a: Rule, b: Rule) -> bool:
-    """Whether one reads "X between Y" where the other reads "Y between X"."""
     one, other = ([t.key for t in rule.tokens if t.key not in english.ARTICLES and t.key != "."] for rule in (a, b))
-    if one == other or sorted(one) != sorted(other):
-        return False
-    differing = [at for at, (x, y) in enumerate(zip(one, other, strict=True)) if x != y]
-    start, end = differing[0], differing[-1] + 1
-    in_brackets = one[:start].count("(") > one[:start].count(")")
-    listed = {"and", "or"} & set(one[start : end + 2]) or not in_brackets
-    one, other = one[start:end], other[start:end]
-    for left, right in combinations(range(1, len(one)), 2):
-        between = set(one[left:right])
-        if between <= {"and", "or", ","} and listed:
-            continue
-        if one[right:] + one[left:right] + one[:left] == other:
-            return True
-    return False
-
-
-def _roles_exchanged(a: Rule, b: Rule) -> bool:
-    one, other = _roles(a), _roles(b)
-    moves = {(one[key], other[key]) for key in one.keys() & other.keys() if one[key] != other[key]}
-    return any((new, old) in moves for old, new in moves)
+    # The items of a list may come in any order; the arguments in brackets may not.
+    arguments = all(re.search(r"\([^(), ]+(?:, ?[^(), ]+)+\)", rule.core) for rule in (a, b))
+    roles_a, roles_b = _roles(a), _roles(b)
+    moves = {(roles_a[key], roles_b[key]) for key in roles_a.keys() & roles_b.keys() if roles_a[key] != roles_b[key]}
+    joiners = {"and", "or"} if arguments else {"and", "or", ",", ";"}
+    if exchanged(one, other, joiners) or any((new, old) in moves for old, new in moves):
+        return Difference("They give the same things opposite roles.", clash=_nothing_else(a, b), choice=True)
+    return None
 
 
 def _roles(rule: Rule) -> dict[str, str]:
@@ -217,7 +187,8 @@ def _roles(rule: Rule) -> dict[str, str]:
 
 
 def _opposites(a: Rule, b: Rule) -> Difference | None:
-    only_a, only_b = ([t for t in x.tokens if t.key not in {u.key for u in y.tokens}] for x, y in ((a, b), (b, a)))
+    keys_a, keys_b = ({token.key for token in rule.tokens} for rule in (a, b))
+    only_a, only_b = [t for t in a.tokens if t.key not in keys_b], [t for t in b.tokens if t.key not in keys_a]
     found = [(x, y) for x, y in product(only_a, only_b) if x.denied == y.denied and english.opposed(x.key, y.key)]
     if not found:
         return None
@@ -225,31 +196,31 @@ def _opposites(a: Rule, b: Rule) -> Difference | None:
     reason = f"One says {_quote(x.text)} where the other says {_quote(y.text)}."
     if any("condition" in (x.part, y.part) or x.denied for x, y in found):
         return Difference(reason)
-    return Difference(reason, _nothing_else(a, b, {x.key, y.key}), _replacing(a, b, y.text, x.text))
+    return Difference(reason, _nothing_else(a, b, {x.key, y.key}), (a.core, replace(b.core, y.text, x.text)))
 
 
 def _numbers(a: Rule, b: Rule) -> Difference | None:
     only_a, only_b = a.keys(kind="number") - b.everything, b.keys(kind="number") - a.everything
-    if not only_a | only_b - {"1"} and a.figures - b.figures and b.figures - a.figures:
-        return Difference("Their reasons differ in a number.")
-    # "One" is as often a pronoun as a number.
-    if only_a | only_b <= {"1"}:
-        return None
+    if not only_a | only_b:
+        return Difference("They differ in a number.") if a.figures - b.figures and b.figures - a.figures else None
     reason = f"They differ in a number: {_listed(a, only_a, b, only_b)}."
-    values = [t for rule, only in ((a, only_a), (b, only_b)) for t in rule.tokens if t.key in only]
-    if not (only_a and only_b) or any(token.part == "condition" or _is_a_label(token, a, b) for token in values):
+    if len(only_a) != 1 or len(only_b) != 1 or _names_a_case(a, min(only_a)) or _names_a_case(b, min(only_b)):
         return Difference(reason)
-    undone = _replacing(a, b, b.shown(min(only_b)), a.shown(min(only_a)))
+    undone = a.core, replace(b.core, b.shown(min(only_b)), a.shown(min(only_a)))
     return Difference(reason, _nothing_else(a, b, only_a | only_b), undone)
 
 
-def _is_a_label(number: Token, *rules: Rule) -> bool:
-    """Whether the number names a case, as a status code does, and measures nothing."""
-    labels = {"http", "status", "cod", "error", "on", "step", "version", "exit", "return"}
-    return number.key.isdigit() and any(
-        token is number and before.key in labels
-        for rule in rules
-        for before, token in zip(rule.tokens, rule.tokens[1:], strict=False)
+def _names_a_case(rule: Rule, number: str) -> bool:
+    """Whether the number is a label, as a status code is, and measures nothing."""
+    if not number.isdigit():
+        return False
+    status = bool(re.fullmatch(r"[45][0-3]\d", number))
+    return any(
+        before.key in _BEFORE_A_LABEL
+        or (status and (before.key in {"on", "a", "for"} or token.part == "condition"))
+        or (token.part == "condition" and before.key not in {"above", "below", "maximum", "minimum", "after"})
+        for before, token in pairwise(rule.tokens)
+        if token.key == number
     )
 
 
@@ -262,11 +233,7 @@ def _identifiers(a: Rule, b: Rule) -> Difference | None:
 
 def _names(a: Rule, b: Rule) -> Difference | None:
     def names(rule: Rule, other: Rule) -> set[str]:
-        capitals = {
-            token.key
-            for before, token in zip(rule.tokens, rule.tokens[1:], strict=False)
-            if token.text[0].isupper() and before.kind != "mark"
-        }
+        capitals = {t.key for before, t in pairwise(rule.tokens) if t.text[0].isupper() and before.kind != "mark"}
         return (capitals | rule.literal) & missing(rule, other)
 
     only_a, only_b = names(a, b), names(b, a)
@@ -276,50 +243,28 @@ def _names(a: Rule, b: Rule) -> Difference | None:
 
 
 def _logic(a: Rule, b: Rule) -> Difference | None:
-    """Small words that an entailment in one direction, or equal words elsewhere, would let through."""
-    for old, new in _edits(a, b):
-        one, other = {token.key for token in old}, {token.key for token in new}
-        for left, right in english.UNLIKE:
-            if (one & left and other & right and not (one & right or other & left)) or (
-                one & right and other & left and not (one & left or other & right)
-            ):
-                if not any(token.matters for token in old + new):
-                    said = (_quote(min(side & (left | right))) for side in (one, other))
-                    return Difference("One says {} where the other says {}.".format(*said))
-    if _limited(a) != _limited(b) and not (missing(a, b) or missing(b, a)):
-        return Difference("Only one of them sets a limit.")
+    """Small words that an entailment in one direction would let through."""
+    for (old, new), (left, right) in product(edits(a, b), english.UNLIKE):
+        one, other = ({token.key for token in side} & (left | right) for side in (old, new))
+        unlike = one and other and ((one <= left and other <= right) or (one <= right and other <= left))
+        if unlike and not any(token.matters for token in old + new):
+            return Difference(f"One says {_quote(min(one))} where the other says {_quote(min(other))}.")
     return None
 
 
-def _limited(rule: Rule) -> bool:
-    return any(t.key in {"only", "unless"} or (t.matters and t.denied is None) for t in rule.tokens)
+def _limits(a: Rule, b: Rule) -> Difference | None:
+    def limited(rule: Rule) -> bool:
+        return any(t.key in {"only", "unless"} or (t.matters and t.denied is None) for t in rule.tokens)
 
-
-def _edits(a: Rule, b: Rule) -> list[tuple[list[Token], list[Token]]]:
-    one, other = ([token for token in rule.tokens if token.kind != "mark"] for rule in (a, b))
-    matcher = SequenceMatcher(None, [token.key for token in one], [token.key for token in other], autojunk=False)
-    return [(one[i:j], other[k:m]) for tag, i, j, k, m in matcher.get_opcodes() if tag == "replace"]
-
-
-def _changes(a: Rule, b: Rule) -> list[tuple[list[Token], list[Token]]]:
-    """The places where each rule has words of its own."""
-    changes = [([t for t in old if t.matters], [t for t in new if t.matters]) for old, new in _edits(a, b)]
-    return [(old, new) for old, new in changes if old and new]
-
-
-def _forbids(rule: Rule) -> bool:
-    return next((t.denied is not False for t in rule.tokens if t.matters and t.part == "demand"), False)
-
-
-def _verb(rule: Rule) -> str:
-    verbs = (t.key for t in rule.tokens if t.part == "demand" and (t.matters or t.key in {"call", "use"}))
-    return next(verbs, "")
-
-
-def _alike(one: str, other: str) -> bool:
-    """A word and its longer form: `config` and `configurat`, `verif` and `verificat`."""
-    short, long = sorted((one.removesuffix("y"), other.removesuffix("y")), key=len)
-    return len(short) > 4 and long.isalpha() and long.startswith(short) and not long.endswith("les")
+    if limited(a) == limited(b) or (not (a.short and b.short) and (missing(a, b) or missing(b, a))):
+        return None
+    one, other = (a, b) if limited(a) else (b, a)
+    keys = [token.key for token in one.tokens]
+    # "Only after that" says no more than "before" does.
+    waits = {"until", "without"} & set(keys) or any(x == "only" and y in english.SEQUENCE for x, y in pairwise(keys))
+    if waits and other.everything & english.SEQUENCE:
+        return None
+    return Difference("Only one of them sets a limit.", choice=True)
 
 
 def _listed(a: Rule, only_a: set[str], b: Rule, only_b: set[str]) -> str:
@@ -328,11 +273,3 @@ def _listed(a: Rule, only_a: set[str], b: Rule, only_b: set[str]) -> str:
 
 def _quote(text: str) -> str:
     return f'"{one_line(text, 40)}"'
-
-
-def in_like_units(a: Rule, b: Rule) -> tuple[str, str]:
-    """Their texts without reasons, and with equal amounts written alike: to NLI, 60 seconds contradicts 1 minute."""
-    text = b.core
-    for key in sorted(a.keys(kind="number") & b.keys(kind="number")):
-        text = re.sub(rf"(?<![\w.]){re.escape(b.shown(key))}(?!\w)", a.shown(key), text)
-    return a.core, text

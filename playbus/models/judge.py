@@ -10,15 +10,16 @@ from functools import cached_property
 from typing import Any, Literal
 
 from playbus.errors import UnavailableError, first_line
-from playbus.learning import guards
+from playbus.learning import guard_foreign, guard_overlap, guards
 from playbus.learning.curation import text_key
-from playbus.learning.guard_reading import Rule, in_another_language, in_another_script, read
+from playbus.learning.guard_reading import Rule, read
 from playbus.models.embedder import Embedder, load_model
 
 DEFAULT_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
 NOMINATE = 0.5
 
 _LABELS = {"entailment", "neutral", "contradiction"}
+_CLOSE = 0.6
 _LONGEST = 1500
 _BATCH = 8
 
@@ -41,6 +42,7 @@ class _Question:
     answer: Callable[[list[str]], "Verdict | _Question"]
 
 
+_SAME = Verdict("same", True, "Each says what the other says.")
 _TOO_LONG = Verdict("distinct", True, "They are too long to be compared whole.")
 
 
@@ -108,11 +110,18 @@ def _begin(first: str, second: str, cosine: float) -> Verdict | _Question:
     if max(len(first), len(second)) > _LONGEST:
         return _TOO_LONG
     a, b = read(first), read(second)
-    if in_another_script(first + second) or in_another_language(a) or in_another_language(b):
+    if guard_foreign.foreign(a) or guard_foreign.foreign(b):
+        if guard_foreign.opposite(a, b):
+            return Verdict("conflict", True, "One is the other negated or reversed.")
         return Verdict("distinct", True, "The texts differ, and only English can be compared.")
     if difference := guards.separate(a, b):
         return _separated(a, b, difference)
-    return _unseparated(a, b)
+    if guard_overlap.same_words(a, b):
+        return _SAME
+    unlike = Verdict("distinct", cosine < _CLOSE, "Each may say something that the other does not.")
+    if guards.denies_more(a, b):
+        unlike = Verdict("distinct", True, "Only one of them rules something out.")
+    return unlike if guard_overlap.far_apart(a, b) else _unseparated(a, b, unlike)
 
 
 def _separated(a: Rule, b: Rule, difference: guards.Difference) -> Verdict | _Question:
@@ -120,7 +129,7 @@ def _separated(a: Rule, b: Rule, difference: guards.Difference) -> Verdict | _Qu
     if difference.clash:
         return conflict
     otherwise: Verdict | _Question = distinct
-    if (difference.choice or difference.undone) and guards.rivals(a, b):
+    if (difference.choice or difference.undone) and guard_overlap.rivals(a, b):
         otherwise = _Question(
             _both_ways(a.core, b.core), lambda labels: conflict if set(labels) == {"contradiction"} else distinct
         )
@@ -129,22 +138,22 @@ def _separated(a: Rule, b: Rule, difference: guards.Difference) -> Verdict | _Qu
     return _Question(_both_ways(*difference.undone), lambda labels: conflict if _agree(labels) else otherwise)
 
 
-def _unseparated(a: Rule, b: Rule) -> _Question:
+def _unseparated(a: Rule, b: Rule, unlike: Verdict) -> _Question:
     opposite = guards.denies_more(a, b)
-    # A rule is covered if the other entails it, or has all its words: NLI is too strict about rewording.
-    a_covered, b_covered = (not opposite and not guards.missing(x, y) for x, y in ((a, b), (b, a)))
 
-    def answer(labels: list[str]) -> Verdict:
-        b_follows, a_follows = (label == "entailment" for label in labels)
-        if _agree(labels) and (a_follows or a_covered) and (b_follows or b_covered):
-            return Verdict("same", True, "Each says what the other says.")
-        if set(labels) == {"contradiction"} and guards.rivals(a, b):
+    def answer(labels: list[str]) -> Verdict | _Question:
+        if set(labels) == {"entailment"}:
+            return _SAME
+        if set(labels) == {"contradiction"} and guard_overlap.rivals(a, b):
             return Verdict("conflict", opposite, "They seem to contradict each other.")
-        if opposite:
-            return Verdict("distinct", True, "Only one of them rules something out.")
-        return Verdict("distinct", False, "Each may say something that the other does not.")
+        if opposite or not _agree(labels):
+            return unlike
+        # One follows from the other. NLI is too strict about the way back, so ask only about the words it adds.
+        fuller, barer = (a, b) if labels[0] == "entailment" else (b, a)
+        added = [(barer.text, claim) for claim in guard_overlap.claims(fuller, barer)]
+        return _Question(added, lambda labels: _SAME if set(labels) <= {"entailment"} else unlike) if added else _SAME
 
-    return _Question(_both_ways(*guards.in_like_units(a, b)), answer)
+    return _Question(_both_ways(*guard_overlap.in_like_units(a, b)), answer)
 
 
 def _both_ways(one: str, other: str) -> list[Pair]:
