@@ -7,12 +7,13 @@ from playbus.learning import guard_words as english
 from playbus.learning.guard_reading import Part, Rule, Token, read
 
 _CUMULATIVE = {english.stem(word) for word in english.CUMULATIVE}
+_LARGELY = 0.4
 _CLAUSE_BREAK = re.compile(r"(?<=[.!?;:])\s+|,? (?:and )?\(\d\) ")
 
 
 def missing(rule: Rule, other: Rule, part: Part | None = None) -> set[str]:
     """What the rule says, its reasons aside, that the other has no word for."""
-    absent = rule.keys(part) - other.everything
+    absent = {key for key in rule.keys(part) if not english.synonyms(key) & other.everything}
     return {key for key in absent if not any(_alike(key, word) for word in other.everything)}
 
 
@@ -27,21 +28,30 @@ def same_words(a: Rule, b: Rule) -> bool:
 
 def far_apart(a: Rule, b: Rule) -> bool:
     """Long rules that say one thing share most of their words. Short ones may share none."""
-    return (
-        not (a.short and b.short) and max(len(missing(x, y)) / (len(x.keys()) or 1) for x, y in ((a, b), (b, a))) > 0.4
-    )
+    return not (a.short and b.short) and any(len(missing(x, y)) > _LARGELY * len(x.keys()) for x, y in ((a, b), (b, a)))
 
 
-def claims(rule: Rule, other: Rule) -> list[str]:
-    """The clauses of the rule that have words the other lacks. NLI loses its way in a long hypothesis."""
-    own = missing(rule, other)
+def claims(rule: Rule, other: Rule, entailed: bool) -> list[str]:
+    """The clauses of the rule that the other may lack.
+
+    NLI overlooks a new clause in a long rule, so one made largely of new words is doubted even if `entailed`.
+    """
+    own = missing(rule, other) - english.VAGUE
     if rule.short:
-        return [rule.core] if own else []
+        return [rule.core] if own and not entailed else []
     clauses = _CLAUSE_BREAK.split(rule.core)
     # Before a long body that both share, a heading that says more names the same setting more closely.
-    if rule.heading and not (own & read(rule.heading).keys() and missing(other, rule) & read(other.heading).keys()):
+    theirs = (missing(other, rule) - english.VAGUE) & read(other.heading).keys()
+    if rule.heading and other.heading and not theirs:
         clauses = clauses[1:]
-    return [clause for clause in clauses if read(clause).everything & own]
+    shares = {clause: len(read(clause).everything & own) / (len(read(clause).keys()) or 1) for clause in clauses}
+    return [clause for clause, share in shares.items() if share > (_LARGELY if entailed else 0)]
+
+
+def premises(claim: str, rule: Rule) -> list[str]:
+    """Where in the rule a claim might be made: in the whole, or in the clause most like it."""
+    words = read(claim).keys()
+    return [rule.text, max(_CLAUSE_BREAK.split(rule.text), key=lambda clause: len(read(clause).everything & words))]
 
 
 def in_like_units(a: Rule, b: Rule) -> tuple[str, str]:
@@ -57,6 +67,11 @@ def replace(text: str, old: str, new: str) -> str:
     return re.sub(rf"(?<![\w.]){re.escape(old)}(?!\w)", lambda _: new, text)
 
 
+def alike_in_scope(a: Rule, b: Rule) -> bool:
+    """Whether they are short, or differ in a word or two. In anything else, a stray difference proves no clash."""
+    return (a.short and b.short) or max(len(missing(a, b)), len(missing(b, a))) <= 2
+
+
 def rivals(a: Rule, b: Rule) -> bool:
     """Whether they could be two answers to one question. NLI finds a contradiction in any two unlike rules."""
     if not (a.short and b.short) or (a.forbids and b.forbids):
@@ -66,9 +81,7 @@ def rivals(a: Rule, b: Rule) -> bool:
     if missing(a, b, "condition") and missing(b, a, "condition"):
         return False
     if len(a.keys() & b.keys()) * 2 < max(len(a.keys()), len(b.keys())) and _verb(a) != _verb(b):
-        return not (missing(a, b) | missing(b, a)) & (a.keys(kind="code") | b.keys(kind="code")) or not (
-            a.keys(kind="code") and b.keys(kind="code")
-        )
+        return not (a.keys(kind="code") and b.keys(kind="code"))
     changes = [old for old, new in edits(a, b) if any(t.matters for t in old) and any(t.matters for t in new)]
     if len(changes) != 1:
         return not changes

@@ -37,6 +37,7 @@ _REWRITES = [
         (r"\bsingle\b", "1"),
         (r"\bnot (?:just|only)\b", "and"),
         (r"[❌🚫✗]", "never"),
+        (r"\b(back|roll|clean|set|look)(off|up)s?\b", r"\1 \2"),
         (r"\btwice\b", "2 times"),
         (r"\ban? (?=(?:minute|hour|day|week|month|year)\b)", "1 "),
         (r"\b(?:no more than|up to|at most)(?= [$€£]?\d)", "maximum"),
@@ -53,13 +54,13 @@ _TOKEN = re.compile(
     |(?P<code>--?[A-Za-z][\w-]*|[<>=!]=|(?<=\s)[<>*+](?=\s)
         |(?<!\w)[/~@#$.:][\w./-]*\w/?
         |(?:[\w.*-]+/)+(?![\w.*-])|[\w/-]+(?:(?:\.|::)\w[\w-]*)+|\w+(?=\(\))
-        |(?:[A-Za-z]+-)+\d\w*|\d[\d:/-]*\d\b|\w*[_\d]\w*|[A-Za-z]*[a-z][A-Z]\w*|[A-Za-z](?:\+\+|\#))
+        |(?:[A-Za-z]+-)+\d\w*|\d[\d:/-]*\d\b|\w*[_\d]\w*|[A-Z]{(2,)}(?:/[A-Z]{(2,)}){(2,)}|[A-Za-z]*[a-z][A-Z]\w*|[A-Za-z](?:\+\+|\#))
     |(?P<word>(?i:non-)?[^\W\d_]+)-?
     |(?P<mark>[.;:!?,()—–]|(?<=\s)-(?=\s))
     |(?P<symbol>[^\s"'\[\]/-])""",
     re.VERBOSE,
 )
-_QUOTED = re.compile(r"""(?<!\w)(?:"([^"]+)"|'([^']+)')(?!\w)""")
+_QUOTED = re.compile(r"""(?<![\w\[])(?:"([^"]+)"|'([^']+)')(?!\w)""")
 _SENTENCE_END = re.compile(r"(?<!e\.g\.)(?<!i\.e\.)(?<!etc\.)(?<=[.!?])\s+|\n+")
 _EFFECT = "(?:ensur|prevent|avoid|reduc|improv|help|sav|mak|allow|enabl|eliminat|guarantee|provid|keep|caus|lead)"
 _REASON = re.compile(
@@ -72,6 +73,11 @@ _REASON = re.compile(
 _ADVICE = re.compile(r"\b(?:always|never|must|should|do not|don't|unless|except|but|instead|then)\b|;", re.IGNORECASE)
 # In "check the size to ensure that it fits", the purpose says what to check.
 _CHECKING = re.compile(r"\b(?:check|verify|test|read|review|inspect|look|compare)\b.* to ensure$", re.IGNORECASE)
+_STATUS = re.compile(
+    r"\b(?:(on|gets?|returns?|after) (?:an? )?(?:HTTP )?|(?:an? )?HTTP )(?:status )?(?:code )?([45][0-3]\d)"
+    r"(?: (?:status|code|response|error)s?\b|(?=[,.;:]| *$))",
+    re.IGNORECASE,
+)
 _EXAMPLE = re.compile(r" ?\((?:e\.g\.|for example|such as|like)[ ,][^()]*\)")
 _HEADING = re.compile(r"^(?:[^:]{1,160}:|\S+ [-–—])\s")
 _SHORT = 12
@@ -114,7 +120,7 @@ class Rule:
 
     @cached_property
     def quoted(self) -> list[str]:
-        return [(double or single).casefold().strip(" .,?!") for double, single in _QUOTED.findall(self.text)]
+        return [(double or single).strip(" .,?!") for double, single in _QUOTED.findall(self.text)]
 
     @cached_property
     def heading(self) -> str:
@@ -144,6 +150,7 @@ class Rule:
 @lru_cache(maxsize=1024)
 def read(text: str) -> Rule:
     text = unicodedata.normalize("NFKC", text).translate(str.maketrans("‘’“”", "''\"\"")).replace("**", "").strip()
+    text = _STATUS.sub(lambda match: f"{match[1] or ''} HTTP {match[2]}".lstrip(), text)
     sentences: list[tuple[Token, ...]] = []
     kept: list[str] = []
     for sentence in filter(None, _SENTENCE_END.split(text)):
@@ -228,6 +235,10 @@ def _sets_the_scene(clause: list[str]) -> bool:
 
 
 def _ends_an_aside(keys: list[str], at: int) -> bool:
-    """The second comma of "use this, not that, for tests", or the comma of "instead of that, use this"."""
+    """Whether a denial ends at this comma, as in "instead of that, use this". In a list it goes on."""
     start = max((before + 1 for before in range(at) if keys[before] in _CLAUSE_END or keys[before] == ","), default=0)
-    return keys[start] in {"not", "instead", "without", "to"}
+    return (
+        keys[start] in {"not", "to"}
+        or bool({"instead", "without"} & set(keys[start:at]))
+        or keys[at + 1 : at + 2] in (["which"], ["who"])
+    )

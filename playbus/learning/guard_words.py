@@ -39,6 +39,7 @@ UNLIKE = [
         ("my our", "your their"),
     ]
 ]
+PARTICLES = word_set("on off in out up down over under")
 CHOOSING = word_set("use prefer choose pick is are be")
 # Doing one of these to a thing never stands in the way of doing it to another.
 CUMULATIVE = word_set(
@@ -86,6 +87,32 @@ UNITS = {
     for name in names.split()
 }
 
+# They pad a rule: one that only adds these says nothing new.
+_VAGUE = """
+    actual additional appropriate available careful certain clear complete correct corresponding detail direct exact
+    explicit given individual information involving multiple necessary note particular possible regarding related
+    relevant same similar simply specific strategy various way assume rely get give take go include contain
+"""
+_SYNONYMS = """
+    check verify confirm validate determine examine inspect
+    get retrieve fetch obtain collect gather
+    delete remove erase
+    change modify edit alter
+    show display present
+    find locate identify
+    start begin
+    finish complete
+    choose pick select
+    answer reply respond
+    tell inform notify
+    store save
+    run execute
+    build create
+    see consult refer
+    implement apply
+    operation action
+    error failure
+"""
 _OPPOSITES = """
     enable activate allow permit approve accept grant / disable deactivate deny reject refuse block forbid decline
     include add keep retain preserve / exclude omit remove delete drop discard strip skip ignore
@@ -98,6 +125,7 @@ _OPPOSITES = """
     ascending / descending
     up / down
     on / off
+    in / out
     over / under
     first / last
     true / false
@@ -126,7 +154,9 @@ def stem(word: str) -> str:
     word = re.sub(r"(?<=..)i(?:es|ed)$", "y", word)
     word = re.sub(r"(?<=..[^su])s$|(?<=ss)es$", "", word)
     word = re.sub(r"(?<=...)(?:ing|(?<!e)ed)$|(?<=....)ly$|(?<=.....)(?:ion|ment)$", "", word)
-    return re.sub(r"(?<=..)(.)\1$", r"\1", re.sub(r"(?<=...)e$", "", word))
+    word = re.sub(r"(?<=..)(.)\1$", r"\1", re.sub(r"(?<=...)e$", "", word))
+    # A note is not a "not".
+    return word + "e" if word in FILLERS else word
 
 
 _SIDES = [
@@ -134,11 +164,21 @@ _SIDES = [
 ]
 
 
+_GROUPS = [{stem(word) for word in line.split()} for line in _SYNONYMS.strip().splitlines()]
+VAGUE = frozenset(stem(word) for word in _VAGUE.split())
+
+
+def synonyms(key: str) -> set[str]:
+    return {key}.union(*(group for group in _GROUPS if key in group))
+
+
 def opposed(one: str, other: str) -> bool:
-    """Whether two stems are opposites."""
-    return any(
-        any(x in left and y in right for left, right in _SIDES)
-        or (len(x) > 3 and any(y == prefix + x for prefix in _NEGATING_PREFIXES))
-        or (x.startswith("en") and y == "de" + x[2:])
-        for x, y in ((one, other), (other, one))
-    )
+    """Whether two words are opposites."""
+    for x, y in ((one.lower(), other.lower()), (other.lower(), one.lower())):
+        if any(stem(x) in left and stem(y) in right for left, right in _SIDES):
+            return True
+        if (len(x) > 3 and y.endswith(x) and y.removesuffix(x) in _NEGATING_PREFIXES) or (
+            x.startswith("en") and stem(y) == stem("de" + x[2:])
+        ):
+            return True
+    return False

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
-from itertools import combinations, pairwise, product, takewhile
+from itertools import combinations, groupby, pairwise, product, takewhile
 
 from playbus.learning import guard_words as english
 from playbus.learning.guard_overlap import edits, missing, replace
@@ -31,7 +31,7 @@ class Difference:
 
 def separate(a: Rule, b: Rule) -> Difference | None:
     guards = (_examples, _cases, _order, _ban, _polarity, _swap, _opposites, _numbers, _identifiers, _names, _logic)
-    return next(filter(None, (guard(a, b) for guard in (*guards, _limits))), None)
+    return next(filter(None, (guard(a, b) for guard in (*guards, _limits, _permission, _listed_order))), None)
 
 
 def denies_more(a: Rule, b: Rule) -> bool:
@@ -56,8 +56,10 @@ def exchanged(one: list[str], other: list[str], joiners: Set[str]) -> bool:
 
 
 def _nothing_else(a: Rule, b: Rule, differing: Set[str] = frozenset()) -> bool:
-    """Whether, those words aside, one rule covers all that the other speaks of."""
-    return not (missing(a, b) - differing and missing(b, a) - differing)
+    """Whether, those words aside, the rules speak of one thing."""
+    only_a, only_b = missing(a, b) - differing, missing(b, a) - differing
+    # A long rule has the words of many a short one, and a denial in it is harder to delimit.
+    return not (only_a and only_b) if a.short and b.short else not (only_a or only_b)
 
 
 def _examples(a: Rule, b: Rule) -> Difference | None:
@@ -68,7 +70,8 @@ def _examples(a: Rule, b: Rule) -> Difference | None:
     several = len(a.quoted) > 1 and len(b.quoted) > 1
     same_input = a.quoted[0] == b.quoted[0] if several else not (missing(a, b) - a.literal or missing(b, a) - b.literal)
     if same_input:
-        return Difference(f"One quotes {_quote(min(only_a))} and the other {_quote(min(only_b))}.", choice=True)
+        reason = f"One quotes {_quote(min(only_a))} and the other {_quote(min(only_b))}."
+        return Difference(reason, clash=several and _nothing_else(a, b, a.literal | b.literal) and a.short, choice=True)
     return Difference("They are about different examples.")
 
 
@@ -98,7 +101,7 @@ def _steps(rule: Rule) -> Iterator[tuple[set[str], set[str]]]:
                 comma = keys.index(",", at)
                 left, right = clause[comma:], clause[at:comma]
             one, other = ({token.key for token in side if token.matters} for side in (left, right))
-            forbidden = any(token.matters and token.denied is not False for token in left[-3:])
+            forbidden = next((token.denied is not False for token in left if token.matters), False)
             backwards = (key == "after") != (forbidden and key != "then")
             yield (other - one, one - other) if backwards else (one - other, other - one)
 
@@ -136,8 +139,16 @@ def _polarity(a: Rule, b: Rule) -> Difference | None:
         for denial in _denials(one.tokens):
             if denial[0] in flipped and (len(flipped & set(denial)) * 2 > len(set(denial)) or one.forbids):
                 reason = f"One rules out {_quote(one.shown(denial[0]))}, and the other does not."
+                # "Do not restart all at once; restart one by one" forbids a way of doing it, and names another.
+                instead = other.keys("demand") - flipped
+                if instead and instead <= _demanded(one) and set(denial) - flipped:
+                    continue
                 return Difference(reason, _nothing_else(a, b), (_NEGATION.sub("", a.core), _NEGATION.sub("", b.core)))
     return None
+
+
+def _demanded(rule: Rule) -> set[str]:
+    return {token.key for token in rule.tokens if token.part == "demand" and token.denied is False}
 
 
 def _denials(tokens: list[Token]) -> list[list[str]]:
@@ -189,7 +200,13 @@ def _roles(rule: Rule) -> dict[str, str]:
 def _opposites(a: Rule, b: Rule) -> Difference | None:
     keys_a, keys_b = ({token.key for token in rule.tokens} for rule in (a, b))
     only_a, only_b = [t for t in a.tokens if t.key not in keys_b], [t for t in b.tokens if t.key not in keys_a]
-    found = [(x, y) for x, y in product(only_a, only_b) if x.denied == y.denied and english.opposed(x.key, y.key)]
+    found = [(x, y) for x, y in product(only_a, only_b) if x.denied == y.denied and english.opposed(x.text, y.text)]
+    # The "on" of "on failure" is no answer to the "off" of "back off".
+    in_one_place = {
+        (x.key, y.key) for old, new in edits(a, b) if len(old) == len(new) for x, y in zip(old, new, strict=True)
+    }
+    switched = {"turn", "switch"} & keys_a & keys_b
+    found = [(x, y) for x, y in found if x.key not in english.PARTICLES or switched or (x.key, y.key) in in_one_place]
     if not found:
         return None
     x, y = found[0]
@@ -204,6 +221,8 @@ def _numbers(a: Rule, b: Rule) -> Difference | None:
     if not only_a | only_b:
         return Difference("They differ in a number.") if a.figures - b.figures and b.figures - a.figures else None
     reason = f"They differ in a number: {_listed(a, only_a, b, only_b)}."
+    if only_a | only_b == {"1"}:
+        return Difference(reason, choice=True)
     if len(only_a) != 1 or len(only_b) != 1 or _names_a_case(a, min(only_a)) or _names_a_case(b, min(only_b)):
         return Difference(reason)
     undone = a.core, replace(b.core, b.shown(min(only_b)), a.shown(min(only_a)))
@@ -265,6 +284,29 @@ def _limits(a: Rule, b: Rule) -> Difference | None:
     if waits and other.everything & english.SEQUENCE:
         return None
     return Difference("Only one of them sets a limit.", choice=True)
+
+
+def _permission(a: Rule, b: Rule) -> Difference | None:
+    def permits(rule: Rule) -> bool:
+        return any(t.key in {"may", "might", "can", "could"} and t.part == "demand" for t in rule.tokens)
+
+    if a.short and b.short and permits(a) != permits(b) and not (a.forbids or b.forbids):
+        return Difference("One allows what the other demands.")
+    return None
+
+
+def _listed_order(a: Rule, b: Rule) -> Difference | None:
+    """Steps that follow each other with no word for their order."""
+
+    def steps(rule: Rule) -> list[frozenset[str]]:
+        runs = (list(run) for _, run in groupby(rule.tokens, key=lambda token: token.kind == "mark"))
+        plain = (run for run in runs if all(token.part == "demand" and token.denied is False for token in run))
+        return [keys for run in plain if len(keys := frozenset(t.key for t in run if t.matters)) > 1]
+
+    one, other = steps(a), steps(b)
+    if [step for step in one if step in other] != [step for step in other if step in one]:
+        return Difference("They list the same steps in different orders.")
+    return None
 
 
 def _listed(a: Rule, only_a: set[str], b: Rule, only_b: set[str]) -> str:

@@ -114,11 +114,17 @@ def _begin(first: str, second: str, cosine: float) -> Verdict | _Question:
         if guard_foreign.opposite(a, b):
             return Verdict("conflict", True, "One is the other negated or reversed.")
         return Verdict("distinct", True, "The texts differ, and only English can be compared.")
+    if not (a.keys() and b.keys()):
+        return Verdict("distinct", True, "One of them has no words to compare.")
     if difference := guards.separate(a, b):
         return _separated(a, b, difference)
     if guard_overlap.same_words(a, b):
         return _SAME
-    unlike = Verdict("distinct", cosine < _CLOSE, "Each may say something that the other does not.")
+    unlike = Verdict(
+        "distinct",
+        bool(cosine < _CLOSE and not (a.short and b.short)),
+        "Each may say something that the other does not.",
+    )
     if guards.denies_more(a, b):
         unlike = Verdict("distinct", True, "Only one of them rules something out.")
     return unlike if guard_overlap.far_apart(a, b) else _unseparated(a, b, unlike)
@@ -133,7 +139,7 @@ def _separated(a: Rule, b: Rule, difference: guards.Difference) -> Verdict | _Qu
         otherwise = _Question(
             _both_ways(a.core, b.core), lambda labels: conflict if set(labels) == {"contradiction"} else distinct
         )
-    if not difference.undone:
+    if not difference.undone or not guard_overlap.alike_in_scope(a, b):
         return otherwise
     return _Question(_both_ways(*difference.undone), lambda labels: conflict if _agree(labels) else otherwise)
 
@@ -142,18 +148,30 @@ def _unseparated(a: Rule, b: Rule, unlike: Verdict) -> _Question:
     opposite = guards.denies_more(a, b)
 
     def answer(labels: list[str]) -> Verdict | _Question:
-        if set(labels) == {"entailment"}:
-            return _SAME
-        if set(labels) == {"contradiction"} and guard_overlap.rivals(a, b):
-            return Verdict("conflict", opposite, "They seem to contradict each other.")
-        if opposite or not _agree(labels):
+        if set(labels) == {"contradiction"}:
+            rivals = guard_overlap.rivals(a, b)
+            return Verdict("conflict", opposite, "They seem to contradict each other.") if rivals else unlike
+        if (opposite and set(labels) != {"entailment"}) or (a.short and b.short and not _agree(labels)):
             return unlike
-        # One follows from the other. NLI is too strict about the way back, so ask only about the words it adds.
-        fuller, barer = (a, b) if labels[0] == "entailment" else (b, a)
-        added = [(barer.text, claim) for claim in guard_overlap.claims(fuller, barer)]
-        return _Question(added, lambda labels: _SAME if set(labels) <= {"entailment"} else unlike) if added else _SAME
+        return _clause_by_clause([(b, a, labels[0]), (a, b, labels[1])], unlike)
 
     return _Question(_both_ways(*guard_overlap.in_like_units(a, b)), answer)
+
+
+def _clause_by_clause(directions: list[tuple[Rule, Rule, str]], unlike: Verdict) -> Verdict | _Question:
+    """NLI is unreliable on a whole rule, so each clause with words of its own must follow from the other rule."""
+    asked = [
+        (premise, claim)
+        for rule, other, label in directions
+        for claim in guard_overlap.claims(rule, other, entailed=label == "entailment")
+        for premise in guard_overlap.premises(claim, other)
+    ]
+
+    def answer(labels: list[str]) -> Verdict:
+        entailed = {claim for (_, claim), label in zip(asked, labels, strict=True) if label == "entailment"}
+        return _SAME if entailed == {claim for _, claim in asked} else unlike
+
+    return _Question(asked, answer) if asked else _SAME
 
 
 def _both_ways(one: str, other: str) -> list[Pair]:

@@ -1,0 +1,127 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from playbus.errors import UnavailableError
+from playbus.learning import guard_foreign, guards
+from playbus.learning.guard_reading import read
+from playbus.models.judge import Judge
+
+PAIRS = [json.loads(line) for line in (Path(__file__).parent / "pairs.jsonl").read_text(encoding="utf-8").splitlines()]
+
+
+@pytest.fixture(scope="module")
+def judge(embedder):
+    return Judge(embedder)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("Back off on 429", "On a 429, back off"),
+        ("Back off when you get a 429.", "Back off on HTTP 429 responses."),
+        ("When you get a 429, back off before retrying.", "Back off before you retry after a 429 response."),
+        ("Wait 120 seconds between polls.", "Wait two minutes between polls."),
+        ("Never delete logs.", "Never delete logs because auditors need them."),
+        ("Check the name and the address.", "Check the address and the name."),
+        ("部署前先备份", "部署前先备份。"),
+    ],
+)
+def test_two_wordings_of_one_rule_are_the_same(judge, pair):
+    [verdict] = judge.compare([pair])
+    assert (verdict.relation, verdict.sure) == ("same", True)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("Always retry POST", "Never retry POST"),
+        ("Use page size 50 for /orders", "Use page size 500 for /orders"),
+        ("Run tests before the merge.", "Run tests after the merge."),
+        ("The manager approves the clerk's refunds.", "The clerk approves the manager's refunds."),
+        ("Set verify=true in the client", "Set verify=false in the client"),
+        ("Never merge without a review.", "Merge without a review."),
+    ],
+)
+def test_opposites_conflict(judge, pair):
+    [verdict] = judge.compare([pair])
+    assert (verdict.relation, verdict.sure) == ("conflict", True)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("Page size 50 for /orders", "Page size 500 for /events"),
+        ("Use rm -f to delete", "Use rm -F to delete"),
+        ("Retry on timeouts and resets.", "Retry on timeouts or resets."),
+        ("Refund the order.", "You may refund the order."),
+        ("Use the cache if it is fresh.", "Use the cache unless it is fresh."),
+        ("Run the tests. Deploy the build.", "Deploy the build. Run the tests."),
+        ('For "I lost my card", answer "lost_card".', 'For "I lost my phone", answer "lost_phone".'),
+        ('For "my card" the answer is "a", not "b".', 'For "my new card" the answer is "b", not "a".'),
+        ("部署前先备份", "部署前先测试"),
+        ("Проверь адрес перед отправкой.", "Проверь оплату перед отправкой."),
+        ("Check the stock. " * 200 + "Then ship.", "Check the stock. " * 200 + "Then cancel."),
+        ("!!!", "???"),
+    ],
+    ids=lambda pair: pair[0][:30],
+)
+def test_a_small_difference_keeps_both(judge, pair):
+    [verdict] = judge.compare([pair], [0.99])
+    assert (verdict.relation, verdict.sure) == ("distinct", True)
+
+
+def test_the_model_is_not_loaded_where_words_or_cosines_decide(embedder):
+    judge = Judge(embedder)
+    verdicts = judge.compare([("Ask", "ask."), ("Ask", "Ship"), ("Always retry", "Never retry")], [1.0, 0.1, 0.9])
+    assert [verdict.relation for verdict in verdicts] == ["same", "distinct", "conflict"]
+    assert "_model" not in vars(judge)
+
+
+def test_a_rule_that_adds_a_fact_is_kept(judge):
+    [verdict] = judge.compare([("Never use sudo.", "Never use sudo in production.")])
+    assert verdict.relation == "distinct"
+
+
+def test_a_pair_that_overflows_the_model_is_not_merged(judge):
+    noise = " ".join("zq" + chr(97 + at % 26) + "xj" for at in range(200))
+    [verdict] = judge.compare([(f"Keep {noise} and ship it.", f"Keep {noise} and send it.")], [0.99])
+    assert (verdict.relation, verdict.sure) == ("distinct", True)
+
+
+def test_labelled_pairs_are_judged_alike_both_ways_and_no_conflict_is_merged(judge):
+    pairs = [(row["a"], row["b"]) for row in PAIRS]
+    verdicts = judge.compare(pairs + [(b, a) for a, b in pairs])
+    assert verdicts[: len(pairs)] == verdicts[len(pairs) :]
+    merged = [row["label"] for row, verdict in zip(PAIRS, verdicts, strict=False) if verdict.relation == "same"]
+    assert "conflict" not in merged
+    assert merged.count("same") >= 0.95 * len(merged)
+    assert merged.count("same") >= 0.65 * sum(row["label"] == "same" for row in PAIRS)
+
+
+def test_a_model_that_fails_is_an_outage(judge, monkeypatch):
+    def fail(*args, **kwargs):
+        raise RuntimeError("out of memory")
+
+    monkeypatch.setattr(judge._model, "predict", fail)
+    with pytest.raises(UnavailableError, match="out of memory"):
+        judge.compare([("Keep replies short.", "Write brief replies.")], [0.9])
+
+
+def test_no_pairs_give_no_verdicts(judge):
+    assert judge.compare([]) == []
+
+
+PIECES = "never not use `x` 'a' \"b\" 5 one ms $ % ( ) , . : - before then for if because only without on off é 先 /a"
+TEXTS = st.text(max_size=40) | st.lists(st.sampled_from(PIECES.split()), max_size=12).map(" ".join)
+
+
+@given(TEXTS, TEXTS)
+def test_the_guards_read_any_text(first, second):
+    a, b = read(first), read(second)
+    guards.separate(a, b)
+    guards.denies_more(a, b)
+    guard_foreign.opposite(a, b)
