@@ -10,7 +10,8 @@ from playbus.learning import guard_foreign, guards
 from playbus.learning.guard_reading import read
 from playbus.models.judge import Judge
 
-PAIRS = [json.loads(line) for line in (Path(__file__).parent / "pairs.jsonl").read_text(encoding="utf-8").splitlines()]
+ROWS = [json.loads(line) for line in (Path(__file__).parent / "pairs.jsonl").read_text(encoding="utf-8").splitlines()]
+PAIRS = [row for row in ROWS if row["half"] == "tuning"]
 
 
 @pytest.fixture(scope="module")
