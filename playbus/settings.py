@@ -21,6 +21,16 @@ class Settings(BaseModel):
     qdrant_url: str | None = None
     qdrant_api_key: SecretStr | None = None
     embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    judge: str | None = None  # the default model; "none" merges only equal text
+
+    llm: str | None = Field(default=None, pattern=r"^(openai|anthropic):.+")
+    llm_url: str | None = Field(default=None, pattern=r"^https?://[^\s/]+")
+    llm_api_key: SecretStr | None = None
+    llm_concurrency: int = Field(default=4, ge=1, le=256)
+    llm_calls_per_minute: float | None = Field(default=None, gt=0)
+    llm_timeout: float = Field(default=120, gt=0)
+    prompts: Path | None = None
+    refine_hours: float = Field(default=24, ge=0, le=100_000)
 
     kafka: str | None = None
     kafka_tls: bool = False

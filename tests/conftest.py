@@ -120,7 +120,7 @@ def _no_outside_settings(monkeypatch, tmp_path):
 @pytest.fixture
 def config(tmp_path):
     """The settings of this test. The fixtures below add to them, so name those before `parts` or `cli`."""
-    return {"home": tmp_path / "home"}
+    return {"home": tmp_path / "home", "judge": "none"}
 
 
 @pytest.fixture

@@ -62,6 +62,7 @@ class Chaos:
         messages, markers = self._deliveries(events)
         with ExitStack() as stack:
             settings: dict[str, Any] = {"home": self._folder / "home", "batch_size": 100, "log_level": "debug"}
+            settings["judge"] = "none"  # which of two paraphrases takes in the other depends on their order
             if not plan.embedded:
                 stack.callback(self._postgres.destroy)
                 stack.callback(self._kafka.stop)
@@ -99,7 +100,7 @@ class Chaos:
     def _clean_run(self, events: list[dict[str, Any]]) -> dict[tuple[str, str], dict[str, Any]]:
         file = self._folder / "runs.jsonl"
         file.write_text("".join(json.dumps(event) + "\n" for event in events))
-        with Parts(Settings(home=self._folder / "clean")) as parts:
+        with Parts(Settings(home=self._folder / "clean", judge="none")) as parts:
             learning.learn(parts, emitting.read_paths(parts, [str(file)], None), None)
             return workload.learned(parts.ledger)
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from playbus import __version__
-from playbus.cli import dead_letters, learning, operating, reading, steering
+from playbus.cli import curating, dead_letters, learning, operating, reading, steering
 from playbus.cli.output import complain, quiet_libraries
 from playbus.errors import PlaybusError
 
@@ -22,14 +22,22 @@ app = typer.Typer(
 )
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Learn": [learning.demo, learning.learn, learning.emit, learning.runs],
+    "Learn": [learning.demo, learning.learn, learning.emit, learning.relearn, learning.runs],
     "Read": [reading.list_, reading.get, reading.search, reading.render, reading.export, reading.watch],
+    "Curate": [
+        curating.remember,
+        curating.review,
+        curating.why,
+        curating.pin,
+        curating.retire,
+        curating.refine,
+        curating.forget,
+    ],
     "Steer": [
         reading.history,
         reading.diff,
         steering.rollback,
         steering.promote,
-        steering.review,
         steering.policy,
         steering.delete,
     ],

@@ -14,6 +14,7 @@ Paths = Annotated[
     typer.Argument(help="Files or folders of runs, gzipped or not; - for standard input.", show_default=False),
 ]
 Playbook = Annotated[str | None, typer.Option("--playbook", "-p", help="Made if missing. Overrides the records' own.")]
+Timeout = Annotated[float, typer.Option(min=0.1, help="Give up after this many seconds without progress.")]
 
 _SHOWN = 30
 
@@ -46,7 +47,7 @@ def demo(
 def learn(
     paths: Paths,
     playbook: Playbook = None,
-    timeout: Annotated[float, typer.Option(min=0.1, help="Give up after this many seconds without progress.")] = 60,
+    timeout: Timeout = 60,
     as_json: Json = False,
 ) -> None:
     """Learn from runs, and wait until the new version is published."""
@@ -55,10 +56,17 @@ def learn(
     with open_parts() as parts, output.progress() as report:
         records = emitting.read_paths(parts, paths, playbook)
         result = learning.learn(parts, records, playbook, timeout=timeout, on_progress=report)
-    if as_json:
-        output.print_json(result)
-    else:
-        _show_learned(result)
+    output.print_json(result) if as_json else _show_learned(result)
+    _exit_on_rejections(result)
+
+
+def relearn(name: output.Name, timeout: Timeout = 60, as_json: Json = False) -> None:
+    """Reflect on a playbook's stored runs again, say after adding an LLM. No run counts twice."""
+    from playbus.service import learning
+
+    with open_parts() as parts, output.progress() as report:
+        result = learning.relearn(parts, name, timeout=timeout, on_progress=report)
+    output.print_json(result) if as_json else _show_learned(result)
     _exit_on_rejections(result)
 
 
@@ -118,6 +126,8 @@ def _show_run(run: dict[str, Any]) -> None:
     calls = [step for step in run["run"]["steps"] if step["kind"] == "tool"]
     if calls:
         output.table(["Tool", "Result*"], [(c["tool"], one_line(c["error"] or "ok", 200)) for c in calls], "Calls")
+    if run["root_cause"]:
+        say(f"\nRoot cause: {run['root_cause']}")
     if run["lessons"]:
         say("\nLessons", "bold")
         for lesson in run["lessons"]:
@@ -152,6 +162,13 @@ def _show_learned(result: dict[str, Any]) -> None:
             f"with {count(playbook['active_count'], 'active rule')}.",
             "bold",
         )
+    if result["llm_calls"]:
+        fallbacks = (
+            f"; {result['llm_fallbacks']:,} came to nothing, and rules stood in" if result["llm_fallbacks"] else ""
+        )
+        say(f"LLM: {count(result['llm_calls'], 'call')}, {count(result['llm_tokens'], 'token')}{fallbacks}.")
+    for reason, waiting in result["awaiting_llm"].items():
+        say(f"Rules have reflected on {count(waiting, 'run')} that the LLM has yet to see: {reason}.", "yellow")
     if result["failures"]:
         name = shlex.quote(result["playbooks"][0]["name"]) if result["playbooks"] else "NAME"
         hint = f" See `playbus runs -p {name} --unexplained`." if result["unexplained"] else ""

@@ -85,6 +85,15 @@ def status(as_json: Json = False) -> None:
     say(f"Bus: {result['bus']}\nLedger: {result['ledger']}\nIndex: {result['index']}\n")
     spool = [("spool of this folder", f"{result['spooled']:,}")] if result["spooled"] else []
     output.table(["Stage", "Waiting#"], [*spool, *((stage, f"{n:,}") for stage, n in result["lag"].items())])
+    llm = result["llm"]
+    if llm["model"] or llm["total"]["calls"]:
+        rows = [
+            (when, *(f"{llm[when][n]:,}" for n in ("calls", "failed_calls", "fallbacks", "tokens")))
+            for when in ("today", "total")
+        ]
+        output.table(["", "Calls#", "Failed#", "Fallbacks#", "Tokens#"], rows, f"LLM {llm['model'] or ''}")
+    for pause in llm["paused"]:
+        say(f"Paused: {count(pause['runs'], 'run')} of {pause['playbook']}; {pause['reason']}.", "yellow")
     dropped = f", {count(result['dropped'], 'event')} dropped after a deletion" if result["dropped"] else ""
     return say(
         f"\n{count(result['playbooks'], 'playbook')}, {result['pending']:,} pending, "

@@ -98,6 +98,7 @@ def strategies(items: Iterable[Mapping[str, Any]], title: str | None = None, *, 
             *([f"match {strategy['score']:.2f}"] if "score" in strategy else []),
         ]
         facts += [f"{strategy['status']}: {strategy['reason']}"] if why and strategy["reason"] else []
+        facts += ["pinned"] * strategy["pinned"] + [f"conflicts with {id}" for id in strategy["conflicts_with"]]
         console.print(Text.assemble("  ", (strategy["id"], "cyan"), "  ", (", ".join(facts), "dim")))
         console.print(Padding(Text(one_line(strategy["pattern"])), (0, 0, 0, 4), expand=False))
 

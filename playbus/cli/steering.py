@@ -43,35 +43,14 @@ def promote(
     output.print_json(result) if as_json else say(f"{label} is now version {result['version']} of {result['name']}.")
 
 
-def review(
-    name: Name,
-    approve: Annotated[list[str] | None, typer.Option(metavar="ID", help="Serve this strategy.")] = None,
-    reject: Annotated[list[str] | None, typer.Option(metavar="ID", help="Retire this strategy.")] = None,
-    as_json: Json = False,
-) -> None:
-    """List held strategies and candidates, or decide on any strategy. A decision lasts."""
-    from playbus.service import playbooks
-
-    with open_parts() as parts:
-        waiting = playbooks.review(parts, name, approve=approve or [], reject=reject or [])
-    if as_json:
-        output.print_json(waiting)
-    elif approve or reject:
-        say(f"Approved {len(approve or [])} and rejected {len(reject or [])}; {len(waiting):,} still waiting.")
-    elif waiting:
-        output.strategies(waiting, why=True)
-    else:
-        say("Nothing waits for review.")
-
-
 def policy(
     name: Name,
     settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="min_support=N or review=true|false.")
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Such as min_support=3.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Show or set when a learned strategy starts to be served."""
+    """Show or set when a learned strategy is served, and what learning may cost."""
     from playbus.service import playbooks
 
     pairs = [setting.partition("=") for setting in settings or []]

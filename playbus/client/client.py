@@ -1,6 +1,7 @@
 """The entry point of the SDK."""
 
 import atexit
+import concurrent.futures.process  # noqa: F401 (torch needs it, and it cannot be imported at exit)
 import logging
 import multiprocessing
 import multiprocessing.util
@@ -99,6 +100,28 @@ class Client:
         outcome = {"status": status, "score": score, "feedback": feedback, "expected": expected}
         self._submit(plain(late_outcome(playbook, run_id, outcome)))
 
+    def remember(
+        self,
+        playbook: str,
+        text: str,
+        *,
+        why: str = "",
+        author: str | None = None,
+        section: str | None = None,
+        replaces: str | None = None,
+        force: bool = False,
+    ) -> dict[str, Any]:
+        """State a lasting rule, and wait for the answer. Unlike emitting, this needs the ledger, and may raise.
+
+        Returns `outcome` (added, merged, conflict, held or refused), `id`, `reason` and `conflicts_with`.
+        """
+        from playbus.service.remembering import remember
+
+        author = author or self._user_id or self._agent_id or "caller"
+        return remember(
+            self._parts, playbook, text, why=why, author=author, section=section, replaces=replaces, force=force
+        )
+
     def subscribe(self, playbook: str, *, label: str | None = None, version: int | None = None) -> Subscription:
         """Follow the latest version, the one that `label` names, or one fixed `version`."""
         from playbus.service.following import open_feed
@@ -116,12 +139,13 @@ class Client:
                 memory.refresh()
         return done
 
-    def close(self, timeout: float = 10) -> None:
+    def close(self, timeout: float | None = None) -> None:
         """Flush and stop. It is called at exit. What is not through by then stays on disk for the next client."""
         with self._lock:
             atexit.unregister(self.close)
             if self._emitter:
-                self._emitter.close(timeout)
+                # Embedded, a model may have to load first.
+                self._emitter.close((10 if self._settings.kafka else 45) if timeout is None else timeout)
             for subscription in self._subscriptions:
                 subscription.close()
             self._release()

@@ -7,12 +7,14 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from playbus.errors import PlaybusError
 from playbus.schemas.messages import CONSUMES, Message, Stage, Topic
 from playbus.service.parts import Parts
 from playbus.streams.loop import LoopThread
+from playbus.streams.progress import Progress
 
 # Only reached while the disk refuses writes. Beyond it, the agent's memory matters more than its runs.
 _MAX_IN_MEMORY = 50_000
@@ -31,6 +33,7 @@ class Emitter:
         self._closed = False
         self._warned: set[str] = set()
         self.unflushed = unflushed
+        self._progress = Progress(Stage)
         self._loop = LoopThread("playbus-workers")
         self._loop.start(self._move_on())
         self._writer = threading.Thread(target=self._write, name="playbus-emitter", daemon=True)
@@ -82,13 +85,23 @@ class Emitter:
         if settings.kafka and not (settings.home / self._parts.queue_name).exists():
             return True
         queue = self._parts.queue
-        for topic in CONSUMES.values():
-            mark = queue.mark(topic)
-            if not _wait(lambda: queue.has_passed(topic, mark), deadline):  # noqa: B023 (called at once)
+        while True:
+            # Work that was under way before the queue drained may have put more on it.
+            quiet = bool(settings.kafka) or self._is_quiet()
+            for topic in CONSUMES.values():
+                if not _wait(partial(queue.has_passed, topic, queue.mark(topic)), deadline):
+                    return False
+            if settings.kafka:
+                return True
+            if quiet and self._is_quiet():
+                self._parts.ledger.commits.seal_all(settings.tenant)
+                return True
+            if self._progress.chore_trouble or time.monotonic() > deadline:
                 return False
-        if not settings.kafka:
-            self._parts.ledger.commits.seal_all(settings.tenant)
-        return True
+            time.sleep(0.05)
+
+    def _is_quiet(self) -> bool:
+        return not (self._parts.ledger.jobs.unpaused() or self._parts.ledger.strategies.unjudged())
 
     def _write(self) -> None:
         while not self._closed:
@@ -137,9 +150,8 @@ class Emitter:
 
     async def _work(self) -> None:
         from playbus.service.running import run_workers
-        from playbus.streams.progress import Progress
 
-        await run_workers(self._parts, Progress(Stage), asyncio.Event())
+        await run_workers(self._parts, self._progress, asyncio.Event())
 
     async def _forward(self) -> None:
         from playbus.streams.kafka import Producer

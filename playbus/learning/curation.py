@@ -7,6 +7,8 @@ from playbus.learning.screening import screen
 from playbus.schemas.base import hash_of
 from playbus.schemas.events import Fact, Lesson, Proposal, Reflection, RunEvent, Support
 
+TEXT_KEY = "text-"
+
 
 def propose(reflection: Reflection) -> Proposal:
     supports: dict[str, Support] = {}
@@ -26,6 +28,6 @@ def key_of(lesson: Lesson) -> str:
 def text_key(text: str) -> str:
     """Equal for texts that differ in spacing, the final stop, or the case of plain words. `-f` is not `-F`."""
     words = unicodedata.normalize("NFKC", text).rstrip(" .!。").split()
-    return hash_of(
+    return TEXT_KEY + hash_of(
         "text", [word.casefold() if re.fullmatch(r"[^\W\d_][\w'’]*[,.;:]?", word) else word for word in words]
     )

@@ -1,123 +1,251 @@
-"""How evidence and people change a strategy. The ledger stores what these functions return."""
+"""The itemised edits by which the judge, `refine` and people change strategies."""
 
-from dataclasses import dataclass, field, replace
-from datetime import datetime
-from typing import Any
+from dataclasses import dataclass, replace
 
-from playbus.learning.evidence import Support, Use, confidence
-from playbus.learning.wording import word
-from playbus.learning.words import count, name_words
+from playbus.errors import InputError
+from playbus.learning.entries import Entry, predecessors, refreshed, same_content
 from playbus.schemas.playbooks import EVIDENCE_FIELDS, Policy, Status, Strategy
 
 _TEXT_FIELDS = ("category", "pattern", "context", "applies_to")
 
-
-@dataclass
-class Entry:
-    """A strategy, with what it takes to keep it current.
-
-    Learning leaves alone what a person has fixed. An entry whose runs have all been withdrawn is no longer
-    `present`, but keeps its id in case they come back.
-    """
-
-    key: str
-    strategy: Strategy
-    support: Support = field(default_factory=Support)
-    use: Use = field(default_factory=Use)
-    text_fixed: bool = False
-    status_fixed: bool = False
-    present: bool = True
+Entries = dict[str, Entry]
+TextPair = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class Decide:
-    """A person approves or rejects a strategy."""
-
+class _OnOne:
     strategy_id: str
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return (self.strategy_id,)
+
+
+@dataclass(frozen=True)
+class _OnTwo(_OnOne):
+    other_id: str
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return self.strategy_id, self.other_id
+
+
+@dataclass(frozen=True)
+class Decide(_OnOne):
+    """A person approves or retires it. Approving one that was merged parts it again."""
+
     status: Status
     reason: str | None = None
+    pinned: bool | None = None
 
 
 @dataclass(frozen=True)
-class Restore:
-    """A person brings back the text and status that a strategy once had."""
+class Restore(_OnOne):
+    """A person brings back the text and status that it once had."""
 
-    strategy_id: str
     old: Strategy
 
 
-Edit = Decide | Restore
+@dataclass(frozen=True)
+class Unmerge(_OnOne):
+    """A person parts it from what it was merged into. It takes its own evidence along."""
 
 
-def new_entry(key: str, number: int, tool: str | None, signature: str | None, now: datetime) -> Entry:
-    prefix = "_".join(name_words(tool or ""))[:40] or "general"
-    strategy = Strategy(
-        id=f"{prefix}-{number:05d}",
-        section=tool or "general",
-        category="neutral",
-        pattern="",
-        signature=signature,
-        created_at=now,
-        updated_at=now,
+@dataclass(frozen=True)
+class Judged(_OnOne):
+    """The judge has seen it, so it may enter the playbook."""
+
+
+@dataclass(frozen=True)
+class Shelve(_OnOne):
+    """`refine` retires it: for good, or until a new run supports it."""
+
+    reason: str
+    for_good: bool = False
+
+
+@dataclass(frozen=True)
+class Merge(_OnTwo):
+    """It says the same as the other, which gets its evidence."""
+
+
+@dataclass(frozen=True)
+class Conflict(_OnTwo):
+    """The two contradict each other."""
+
+
+@dataclass(frozen=True)
+class KeepApart(_OnTwo):
+    """A person says that the two are neither the same nor in conflict."""
+
+
+@dataclass(frozen=True)
+class Supersede(_OnTwo):
+    """The other replaces it."""
+
+
+@dataclass(frozen=True)
+class State:
+    """Someone states a rule. `hold` is why it must be reviewed first."""
+
+    key: str
+    text: str
+    section: str | None
+    why: str
+    author: str
+    replaces: str | None = None
+    hold: str | None = None
+    judged: bool = True
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return (self.replaces,) if self.replaces else ()
+
+
+Edit = Decide | Restore | Unmerge | Judged | Shelve | Merge | Conflict | KeepApart | Supersede | State
+
+
+def apply_edit(entries: Entries, edit: Edit, policy: Policy) -> list[TextPair]:
+    """Change `entries`, which holds all that the edit names or touches. Returns texts that must stay apart."""
+    if isinstance(edit, State):
+        return _state(entries, edit)
+    entry = entries[edit.strategy_id]
+    match edit:
+        case Decide():
+            return _decide(entries, entry, edit)
+        case Restore():
+            return _restore(entries, entry, edit.old, policy)
+        case Unmerge():
+            if not entry.merged_into:
+                raise InputError(f"{edit.strategy_id} is not merged into another strategy")
+            return _part(entries, entry)
+        case Judged():
+            entry.judged = True
+        case Shelve() if entry.is_open_to_learning:
+            entry.shelved, entry.status_fixed = None if edit.for_good else edit.reason, edit.for_good
+            entry.set(status="retired", reason=edit.reason)
+        case Merge():
+            _merge(entries, entry, _root(entries, edit.other_id))
+        case Conflict():
+            _mark_conflict(entry, entries[edit.other_id], True)
+        case KeepApart():
+            _mark_conflict(entry, entries[edit.other_id], False)
+            return [(entry.strategy.pattern, entries[edit.other_id].strategy.pattern)]
+        case Supersede():
+            _supersede(_root(entries, edit.strategy_id), entries[edit.other_id])
+    return []
+
+
+def is_merged(strategy: Strategy) -> bool:
+    """As opposed to replaced."""
+    return strategy.reason == _merged_into(strategy.superseded_by or "")
+
+
+def _merged_into(id: str) -> str:
+    return f"Merged into {id}."
+
+
+def _root(entries: Entries, id: str) -> Entry:
+    return entries[entries[id].merged_into or id]
+
+
+def _decide(entries: Entries, entry: Entry, edit: Decide) -> list[TextPair]:
+    apart = _part(entries, entry) if entry.merged_into and edit.status == "active" else []
+    entry = entries[entry.merged_into or edit.strategy_id]
+    pinned = entry.strategy.pinned if edit.pinned is None else edit.pinned
+    # What was approved out of a hold is that text, not whatever the same source says next.
+    entry.text_fixed |= pinned or (edit.status == "active" and bool(entry.support.of_kind("hold")))
+    entry.status_fixed, entry.shelved = True, None
+    entry.set(status=edit.status, reason=edit.reason, pinned=pinned and edit.status == "active", superseded_by=None)
+    return apart
+
+
+def _restore(entries: Entries, entry: Entry, old: Strategy, policy: Policy) -> list[TextPair]:
+    """Fix only what departs from where learning stands, so that undoing a rollback sets learning free again."""
+    was_merged = entry.merged_into and old.superseded_by != entry.merged_into
+    apart = _part(entries, entry) if was_merged else []
+    learned = refreshed(replace(entry, text_fixed=False, status_fixed=False), policy, entries)
+    entry.strategy = learned.strategy.model_copy(update=old.model_dump(exclude=set(EVIDENCE_FIELDS)))
+    differs = any(getattr(learned.strategy, name) != getattr(old, name) for name in _TEXT_FIELDS)
+    entry.text_fixed = entry.stated or old.pinned or not learned.present or differs
+    entry.status_fixed = entry.stated or old.pinned or learned.strategy.status != old.status
+    return apart
+
+
+def _state(entries: Entries, edit: State) -> list[TextPair]:
+    entry = next(entry for entry in entries.values() if entry.key == edit.key)
+    old = _root(entries, edit.replaces) if edit.replaces else None
+    if old is entry:
+        raise InputError(f"{edit.replaces} already says this")
+    if old and entry.merged_into == old.strategy.id:
+        _part(entries, entry)
+    entry = _root(entries, entry.strategy.id)
+    if not entry.present or not entry.strategy.pattern:
+        entry.set(pattern=edit.text, category="helpful")
+    if edit.hold and entry.strategy.status != "active":
+        entry.stated = entry.text_fixed = entry.status_fixed = entry.judged = True
+        entry.set(status="held", reason=edit.hold, rationale=edit.why, author=edit.author)
+        return []
+    _vouch_for(entry, edit.why, edit.author)
+    if old is None:
+        return []
+    entry.set(pinned=entry.strategy.pinned or old.strategy.pinned)
+    _supersede(old, entry)
+    return [(old.strategy.pattern, entry.strategy.pattern)]
+
+
+def _vouch_for(entry: Entry, why: str, author: str) -> None:
+    entry.stated = entry.text_fixed = entry.status_fixed = True
+    entry.shelved = None
+    entry.set(
+        status="active", reason=None, superseded_by=None, rationale=why or entry.strategy.rationale, author=author
     )
-    return Entry(key, strategy)
 
 
-def refresh(entry: Entry, policy: Policy) -> Entry:
-    """Bring a strategy in line with its evidence."""
-    support = entry.support
-    update: dict[str, Any] = {
-        "confidence": confidence(support, entry.use),
-        "evidence_count": support.runs,
-        "task_count": support.tasks,
-        "examples": support.examples,
-    }
-    if support.runs:
-        wording = word(support)
-        update["rationale"] = wording.rationale
-        if not entry.text_fixed:
-            update |= {"category": wording.category, "pattern": wording.pattern, "context": wording.context}
-            update["applies_to"] = support.context if support.tasks > 1 else {}
-            update["author"] = "operator" if "operator" in support.sources else "rules"
-    if not entry.status_fixed:
-        update["status"], update["reason"] = _status(entry, policy)
-    present = bool(support.runs) or entry.text_fixed or entry.status_fixed
-    return replace(entry, strategy=entry.strategy.model_copy(update=update), present=present)
+def _merge(entries: Entries, entry: Entry, into: Entry) -> None:
+    if entry.merged_into or entry.strategy.pinned or entry.key == into.key or not (into.present or into.judged):
+        return
+    if entry.stated:
+        _vouch_for(into, entry.strategy.rationale, entry.strategy.author)
+    for member in [entry, *(other for other in entries.values() if other.merged_into == entry.strategy.id)]:
+        member.merged_into = target = into.strategy.id
+        member.set(status="superseded", superseded_by=target, reason=_merged_into(target), conflicts_with=[])
+    for rival in entries.values():
+        if entry.strategy.id in rival.strategy.conflicts_with:
+            _mark_conflict(entry, rival, False)
+            _mark_conflict(into, rival, rival is not into)
 
 
-def _status(entry: Entry, policy: Policy) -> tuple[Status, str | None]:
-    support = entry.support
-    if holds := support.of_kind("hold"):
-        return "held", min(seen.fact.text for seen in holds)
-    if support.tasks < policy.min_support and "operator" not in support.sources:
-        return "candidate", f"It needs support from {count(policy.min_support, 'task')}."
-    if policy.review and entry.strategy.status != "active":
-        return "candidate", "It awaits approval."
-    return "active", None
+def _part(entries: Entries, entry: Entry) -> list[TextPair]:
+    root, entry.merged_into = entries[entry.merged_into or ""], None
+    entry.status_fixed = entry.stated
+    entry.set(status="active" if entry.stated else "candidate", reason=None, superseded_by=None)
+    return [(entry.strategy.pattern, root.strategy.pattern)]
 
 
-def apply_edit(entry: Entry, edit: Edit, policy: Policy) -> Entry:
-    if isinstance(edit, Decide):
-        strategy = entry.strategy.model_copy(update={"status": edit.status, "reason": edit.reason})
-        # What was approved out of a hold is that text, not whatever the same source says next.
-        text_fixed = entry.text_fixed or (edit.status == "active" and bool(entry.support.of_kind("hold")))
-        return replace(entry, strategy=strategy, status_fixed=True, text_fixed=text_fixed, present=True)
-    # Fix only what departs from where learning stands, so that undoing a rollback sets learning free again.
-    learned = refresh(replace(entry, text_fixed=False, status_fixed=False), policy)
-    old = edit.old.model_dump(exclude=set(EVIDENCE_FIELDS))
-    return Entry(
-        entry.key,
-        learned.strategy.model_copy(update=old),
-        entry.support,
-        entry.use,
-        text_fixed=not learned.present or any(getattr(learned.strategy, name) != old[name] for name in _TEXT_FIELDS),
-        status_fixed=learned.strategy.status != edit.old.status,
-    )
+def _supersede(old: Entry, new: Entry) -> None:
+    _mark_conflict(old, new, False)
+    old.status_fixed = True
+    old.set(status="superseded", superseded_by=new.strategy.id, reason=f"Replaced by {new.strategy.id}.", pinned=False)
 
 
-def same_content(one: Strategy, other: Strategy) -> bool:
-    """Whether two states of a strategy differ in their evidence at most."""
-    return all(getattr(one, name) == getattr(other, name) for name in Strategy.model_fields.keys() - EVIDENCE_FIELDS)
+def _mark_conflict(one: Entry, other: Entry, in_conflict: bool) -> None:
+    for entry, rival in ((one, other), (other, one)):
+        rest = set(entry.strategy.conflicts_with) - {rival.strategy.id}
+        entry.set(conflicts_with=sorted(rest | {rival.strategy.id} if in_conflict else rest))
+
+
+def successions(entries: Entries) -> list[Edit]:
+    """A revision inherits the evidence of what it revises; a strategy that supersedes another does not."""
+    edits: list[Edit] = []
+    replaced: set[str] = set()
+    for id, entry in sorted(entries.items()):
+        if entry.present and entry.strategy.status == "active" and id not in replaced:
+            for old, action in predecessors(entry, entries):
+                if old.support.tasks <= entry.support.tasks and old.strategy.id not in replaced:
+                    replaced.add(old.strategy.id)
+                    edits.append((Merge if action == "revise" else Supersede)(old.strategy.id, id))
+    return edits
 
 
 def rollback_edits(current: list[Strategy], old: list[Strategy], version: int) -> list[Edit]:
@@ -125,5 +253,5 @@ def rollback_edits(current: list[Strategy], old: list[Strategy], version: int) -
     now = {strategy.id: strategy for strategy in current}
     edits: list[Edit] = [Restore(s.id, s) for s in old if s.id not in now or not same_content(s, now[s.id])]
     then = {strategy.id for strategy in old}
-    newer = [strategy for strategy in current if strategy.id not in then and strategy.status != "retired"]
+    newer = [s for s in current if s.id not in then and s.status not in ("retired", "superseded")]
     return edits + [Decide(strategy.id, "retired", f"Rolled back to version {version}.") for strategy in newer]

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from playbus.schemas.base import hash_of
 from playbus.schemas.events import Fact, Lesson, Source
-from playbus.schemas.runs import FAILED, OutcomeStatus
+from playbus.schemas.runs import FAILED
 
 _MAX_FACTS = 128
 _EXAMPLES = 3
@@ -90,7 +90,7 @@ class Support(_Record):
 
 
 def _priority(fact: Fact) -> tuple[int, str]:
-    dispensable = 2 if fact.kind == "detail" or fact.fallback else 0 if fact.kind == "hold" else 1
+    dispensable = 2 if fact.kind == "detail" or fact.fallback else 0 if fact.kind in ("hold", "label") else 1
     return dispensable, hash_of(fact.model_dump())
 
 
@@ -100,21 +100,26 @@ class Use(_Record):
     runs: int = 0
     successes: int = 0
     failures: int = 0
+    helped: int = 0
+    harmed: int = 0
 
-    def add(self, status: OutcomeStatus, times: int = 1) -> None:
+    def add(self, use: str, times: int = 1) -> None:
+        """`use` is a run's status, and after a colon any verdict on the strategy."""
+        status, _, verdict = use.partition(":")
         self.runs += times
+        self.helped += times * (verdict == "helpful")
+        self.harmed += times * (verdict == "harmful")
         self.successes += times * (status == "success")
         self.failures += times * (status in FAILED)
 
 
-def confidence(support: Support, use: Use) -> float:
+def confidence(support: Support, use: Use, *, stated: bool = False) -> float:
     """See docs/learning.md. Each term is smoothed, so that no finite evidence gives 0 or 1."""
-    # A repeat of a task counts for a quarter of a new one. An operator's word counts for two tasks more.
-    weight = (support.tasks + (support.runs - support.tasks) / 4) * _recency(support) + 2 * (
-        "operator" in support.sources
-    )
+    # A repeat of a task counts for a quarter of a new one. A person's word counts for two tasks more.
+    weight = (support.tasks + (support.runs - support.tasks) / 4) * _recency(support)
+    weight += 2 * (stated or "operator" in support.sources)
     evidence = weight / (weight + 2)
-    success = (use.successes + 1) / (use.successes + use.failures + 2)
+    success = (use.successes + use.helped + 1) / (use.successes + use.helped + use.failures + use.harmed + 2)
     remedies = [seen.runs for seen in support.of_kind("habit", "remedy")]
     consistency = (max(remedies, default=0) + 1) / (sum(remedies) + 2)
     return min(0.99, round(0.5 * evidence + 0.3 * success + 0.2 * consistency, 3))

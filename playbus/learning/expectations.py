@@ -1,14 +1,18 @@
-"""Learn from how the calls of a failed run differ from those that were expected."""
+"""Learn from what was expected of a run: its calls, or its answer."""
 
+import re
 from typing import Any, NamedTuple
 
 from playbus.learning.calls import is_handover, is_lookup, is_prose, is_quotable, is_thought, subjects
+from playbus.learning.masking import Masker
 from playbus.learning.wording import lesson
+from playbus.learning.words import one_line
 from playbus.schemas.base import compact_json
 from playbus.schemas.events import Fact, Lesson
 from playbus.schemas.runs import Run, as_arguments
 
 _MAX_CALLS_COMPARED = 100
+_LABEL = re.compile(r"[^\W\d][^\W\d_]*(?:[_./-][^\W\d_]+){0,9}(?: [^\W\d_]+){0,2}\??")
 
 
 class Call(NamedTuple):
@@ -34,6 +38,17 @@ def expected_calls(expected: Any) -> list[Call] | None:
             return None
         calls.append(Call(tool[:200], as_arguments(given[0]) if given else None))
     return calls
+
+
+def learn_from_answer(run: Run, expected: Any, masker: Masker) -> list[Lesson]:
+    """Tie this kind of request to its answer, if that is a label such as an intent, and not a figure or an essay."""
+    if not (isinstance(expected, str) and _LABEL.fullmatch(label := expected.strip()) and run.task):
+        return []
+    if masker.statement(label, keep_figures=False) != label:
+        return []
+    example = one_line(masker.statement(run.task[:1000], keep_figures=False).replace('"', "'"), 120)
+    facts = [Fact(kind="label", text=label), Fact(kind="example", text=example)]
+    return [lesson("expected_answer", f"answer:{label}", None, facts)]
 
 
 def learn_from_expected(run: Run, expected: list[Call], blocked_tools: set[str]) -> list[Lesson]:

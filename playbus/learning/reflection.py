@@ -3,7 +3,7 @@
 import re
 
 from playbus.learning.calls import is_id_name, is_personal_name, is_quotable
-from playbus.learning.expectations import expected_calls, learn_from_expected
+from playbus.learning.expectations import expected_calls, learn_from_answer, learn_from_expected
 from playbus.learning.masking import Masker, is_id
 from playbus.learning.remedies import learn_from_errors
 from playbus.learning.statements import learn_from_statements
@@ -19,10 +19,13 @@ _MAX_ID = 60
 _LABEL = re.compile(r"[A-Za-z][\w./@-]{0,59}")
 
 
-def reflect(run: Run, playbook_id: str, revision: int, *, earlier: Reflection | None = None) -> Reflection:
+def reflect(
+    run: Run, playbook_id: str, revision: int, *, earlier: Reflection | None = None, pruned: bool = False
+) -> Reflection:
     """Reflect on a run that carries its latest outcome.
 
-    For a run whose steps are no longer stored, `earlier` stands in for them.
+    What an LLM said in the `earlier` reflection stands while the outcome does. If the run is `pruned` of its steps,
+    that reflection also stands in for them.
     """
     outcome = run.outcome or Outcome()
     failed = outcome.status in FAILED
@@ -30,19 +33,26 @@ def reflect(run: Run, playbook_id: str, revision: int, *, earlier: Reflection | 
     errors = learn_from_errors(run, masker)
     expected = expected_calls(outcome.expected)
     verdicts = learn_from_statements(run, masker)
-    if earlier:
-        outdated = ("feedback",) if failed else ("feedback", "extra_call", "missing_call", "wrong_argument")
+    outcome_key = hash_of(outcome.model_dump(mode="json"))
+    if earlier and pruned:
+        outdated = ("feedback", "llm", *(() if failed else ("extra_call", "missing_call", "wrong_argument")))
         verdicts += [lesson for lesson in earlier.lessons if lesson.source not in outdated]
-    elif failed and expected is not None and not errors.blocked_by_outage:
+    elif expected is None:
+        verdicts += learn_from_answer(run, outcome.expected, masker)
+    elif failed and not errors.blocked_by_outage:
         verdicts += learn_from_expected(run, expected, errors.blocked_tools)
+    standing = earlier if earlier and earlier.outcome_key == outcome_key else None
+    verdicts += [lesson for lesson in standing.lessons if lesson.source == "llm"] if standing else []
     lessons = (verdicts + errors.lessons)[:_MAX_LESSONS]
     unexplained = failed and not (verdicts or errors.blocked_tools or errors.blocked_by_outage)
     return Reflection(
-        id=hash_of("reflection", playbook_id, run.run_id, revision),
+        **standing.model_dump(include={"model", "root_cause", "verdicts"}) if standing else {},
+        id=reflection_id(playbook_id, run.run_id, revision),
+        outcome_key=outcome_key,
         playbook_id=playbook_id,
         run_id=run.run_id,
         revision=revision,
-        task_key=hash_of("task", run.task_id) if run.task_id else hash_of("run", run.run_id),
+        task_key=run.task_key,
         status=outcome.status,
         context=shareable_context(run.context),
         served=[id for id in dict.fromkeys(run.served.strategies if run.served else ()) if len(id) <= _MAX_ID],
@@ -51,6 +61,10 @@ def reflect(run: Run, playbook_id: str, revision: int, *, earlier: Reflection | 
         unexplained=unexplained,
         note=_note(run, lessons, unexplained, had_expectations=expected is not None),
     )
+
+
+def reflection_id(playbook_id: str, run_id: str, revision: int) -> str:
+    return hash_of("reflection", playbook_id, run_id, revision)
 
 
 def shareable_context(context: dict[str, object]) -> dict[str, str]:

@@ -55,9 +55,17 @@ _SIGNS = [
 
 def screen(lesson: Lesson) -> str | None:
     """Why a person should see this lesson before any agent does, if there is a reason."""
-    suspicion = {"operator": _ANYONE, "feedback": _OUTSIDERS}.get(lesson.source, _TOOLS)
     quoted = [lesson.tool or "", *(part for fact in lesson.facts for part in (fact.text, fact.value))]
-    text = unicodedata.normalize("NFKC", printable(". ".join(quoted))).casefold().replace("’", "'")
+    levels = {"operator": _ANYONE, "feedback": _OUTSIDERS, "llm": _OUTSIDERS}
+    return screen_text(". ".join(quoted), levels.get(lesson.source, _TOOLS))
+
+
+def screen_tool_text(text: str) -> str | None:
+    return screen_text(text, _TOOLS)
+
+
+def screen_text(text: str, suspicion: int = _OUTSIDERS) -> str | None:
+    text = unicodedata.normalize("NFKC", printable(text)).casefold().replace("’", "'")
     # A tool may well be called `skip_review`; only a name long enough to be a sentence is read as one.
     text = re.sub(r"[a-z]+(?:_[a-z]+){3,}", lambda name: name[0].replace("_", " "), text)
     for level, reason, pattern in _SIGNS:

@@ -44,6 +44,10 @@ def learn_from_statements(run: Run, masker: Masker) -> list[Lesson]:
     if run.outcome and run.outcome.feedback:
         sentences = [_tidy(sentence) for sentence in _sentences(run.outcome.feedback[: 10 * _MAX_LENGTH])]
         sentences = [sentence for sentence in sentences if not sentence.endswith("?")]
+        if isinstance(answer := run.outcome.expected, str) and answer.strip():
+            # Giving this case's answer says nothing of the next.
+            gives_answer = re.compile(rf"(?i)(?<!\w){re.escape(answer.strip()[:200])}(?!\w)")
+            sentences = [sentence for sentence in sentences if not gives_answer.search(sentence)]
         advice = [sentence for sentence in sentences if _ADVICE.search(sentence) or _STANDING.search(sentence)]
         # Advice stands alone, without the story of this case. Lacking advice, a failure's story is the warning.
         chosen = advice or (sentences if run.outcome.status in FAILED else [])
@@ -73,7 +77,7 @@ def _tidy(sentence: str) -> str:
 
 def _says_something(sentence: str, at_least: int = 2) -> bool:
     """More than a verdict such as "wrong answer"."""
-    words = re.findall(r"[\u3040-\u9fff]{1,3}|[^\W\d_]+(?:'t)?", PLACEHOLDER.sub("", sentence).lower())
+    words = re.findall(r"[\u3040-\u9fff]{1,3}|[^\W\d]+(?:'t)?", PLACEHOLDER.sub("", sentence).lower())
     return len([word for word in words if word not in _VERDICT_WORDS and word not in ("never", "always")]) >= at_least
 
 

@@ -5,17 +5,21 @@ from dataclasses import dataclass
 from playbus.learning.calls import code, is_handover, is_lookup
 from playbus.learning.evidence import Seen, Sighting, Support
 from playbus.learning.words import count, join
+from playbus.schemas.base import hash_of
 from playbus.schemas.events import Fact, Lesson, Source
 from playbus.schemas.playbooks import Category
 
 _MAX_REMEDIES = 3
 _MAX_NAMES = 6
+_MAX_EXAMPLES = 6
 _ORIGINS: dict[Source, str] = {
     "error": "The error occurred in",
     "outage": "An outage hit",
     "extra_call": "The call was not among those expected in",
     "missing_call": "The call was expected and not made in",
     "wrong_argument": "The arguments differed from those expected in",
+    "expected_answer": "It was the expected answer in",
+    "llm": "An LLM drew it from",
     "feedback": "Feedback on",
     "operator": "An operator's correction in",
 }
@@ -71,10 +75,21 @@ def word(support: Support) -> Wording:
                 f"Runs fail by giving {tool} the wrong {join(names)}. "
                 f"Check {'each' if len(names) > 1 else 'it'} against {against} before calling."
             )
+        case "expected_answer":
+            # Picked by hash, so that the choice settles as runs come in, and is the same in any order.
+            examples = sorted((seen.fact.text for seen in support.of_kind("example")), key=hash_of)[:_MAX_EXAMPLES]
+            quoted = join([f'"{example}"' for example in examples])
+            category, pattern = "helpful", f"The answer is {code(_best(support, 'label'))} for requests like {quoted}."
         case _:
-            best = support.of_kind("advice", "story")[0].fact
-            category, pattern = "helpful" if best.kind == "advice" else "harmful", best.text
+            # Empty if only the runs of strategies that were merged into this one are left.
+            advice = _best(support, "advice")
+            category, pattern = "helpful" if advice else "harmful", advice or _best(support, "story")
+            rationale = f"{rationale} {_best(support, 'why')}".strip()
     return Wording(category, pattern, context, rationale)
+
+
+def _best(support: Support, kind: str) -> str:
+    return next((seen.fact.text for seen in support.of_kind(kind)), "")
 
 
 def _names(seen: list[Seen]) -> list[str]:

@@ -3,12 +3,14 @@
 import logging
 import math
 import os
+import threading
 from functools import cached_property
 from typing import Any
 
 from playbus.errors import UnavailableError, first_line
 
 _ATTEMPTS = 3
+_LOADING = threading.Lock()  # transformers patches torch globally while it loads a model
 
 
 class Embedder:
@@ -16,6 +18,7 @@ class Embedder:
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self._in_use = threading.Lock()  # a tokenizer serves one thread at a time
 
     @cached_property
     def size(self) -> int:
@@ -26,9 +29,10 @@ class Embedder:
         model = self._model
         for _ in range(_ATTEMPTS):
             try:
-                vectors: list[list[float]] = model.encode(
-                    texts, normalize_embeddings=True, show_progress_bar=False
-                ).tolist()
+                with self._in_use:
+                    vectors: list[list[float]] = model.encode(
+                        texts, normalize_embeddings=True, show_progress_bar=False
+                    ).tolist()
             except (RuntimeError, MemoryError, OSError) as error:
                 cause = first_line(error)
             else:
@@ -45,6 +49,11 @@ class Embedder:
 
 def load_model(kind: str, name: str, setting: str) -> Any:
     """From the cache if it is there, so that a command neither waits for the hub nor needs it."""
+    with _LOADING:
+        return _load(kind, name, setting)
+
+
+def _load(kind: str, name: str, setting: str) -> Any:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import sentence_transformers
     import transformers

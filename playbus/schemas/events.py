@@ -8,7 +8,10 @@ from playbus.schemas.base import Model, Time
 from playbus.schemas.playbooks import Document
 from playbus.schemas.runs import OutcomeStatus
 
-Source = Literal["error", "outage", "extra_call", "missing_call", "wrong_argument", "feedback", "operator"]
+Source = Literal[
+    "error", "outage", "extra_call", "missing_call", "wrong_argument", "expected_answer", "feedback", "operator", "llm"
+]
+Verdict = Literal["helpful", "harmful", "neutral"]
 
 
 class Fact(Model):
@@ -42,6 +45,7 @@ class RunEvent(Model):
     status: OutcomeStatus
     context: dict[str, str] = Field(default_factory=dict)
     served: list[str] = Field(default_factory=list)
+    verdicts: dict[str, Verdict] = Field(default_factory=dict, description="An LLM's, by strategy id.")
     at: Time | None = None
 
 
@@ -49,8 +53,11 @@ class Reflection(RunEvent):
     """All that a run teaches, given its latest outcome."""
 
     lessons: list[Lesson] = Field(default_factory=list)
+    outcome_key: str = Field(default="", description="Equal for reflections on one outcome.")
+    model: str | None = Field(default=None, description="The LLM that took part, if one did.")
+    root_cause: str = ""
     unexplained: bool = Field(default=False, description="The run failed, and no lesson accounts for that.")
-    note: str = Field(default="", description="Why it teaches nothing, or leaves its failure unexplained.")
+    note: str = Field(default="", description="Why it teaches nothing, or less than it might have.")
 
 
 class Support(Model):

@@ -34,6 +34,7 @@ class Strategy(Model):
     pinned: bool = False
     status: Status = Field(default="candidate", description="Only active strategies are served.")
     reason: str | None = Field(default=None, description="Why it is not served.")
+    superseded_by: str | None = Field(default=None, description="What it was merged into or replaced by.")
     conflicts_with: list[str] = Field(default_factory=list)
     signature: str | None = Field(default=None, description="The fault that it was learned from.")
     confidence: float = Field(default=0.0, description="A ranking score from 0 to 1; not a probability.")
@@ -49,12 +50,16 @@ EVIDENCE_FIELDS = frozenset({"confidence", "evidence_count", "task_count", "exam
 
 
 class Policy(Model):
-    """When a learned strategy starts to be served."""
+    """When a learned strategy starts and stops being served, and what learning may cost."""
 
     model_config = ConfigDict(extra="forbid")
 
     min_support: int = Field(default=2, ge=1, le=1_000_000)
     review: bool = False
+    max_strategies: int = Field(default=1000, ge=1)
+    stale_days: int = Field(default=180, ge=1, le=36_500)
+    daily_tokens: int = Field(default=1_000_000, ge=0, le=10**15)
+    daily_calls: int = Field(default=10_000, ge=0, le=10**9)
 
 
 class Playbook(Model):

@@ -152,6 +152,11 @@ class Run(Addressed):
         return self.id or self.content_hash()
 
     @property
+    def task_key(self) -> str:
+        """Equal for attempts at one task."""
+        return hash_of("task", self.task_id) if self.task_id else hash_of("run", self.run_id)
+
+    @property
     def calls(self) -> list[ToolStep]:
         return [step for step in self.steps if isinstance(step, ToolStep)]
 

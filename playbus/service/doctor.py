@@ -36,6 +36,10 @@ def examine(parts: Parts) -> Iterator[dict[str, Any]]:
         ("index", _index, "Check that Qdrant runs, and PLAYBUS_QDRANT_URL and PLAYBUS_QDRANT_API_KEY."),
         ("embedder", _embedder, "Check PLAYBUS_EMBEDDER. To change the model, run `playbus rebuild`."),
     ]
+    if settings.judge != "none":
+        checks.append(("judge", _judge, "Check PLAYBUS_JUDGE; with none, only equal texts are merged."))
+    if settings.llm:
+        checks.append(("llm", _llm, "Check PLAYBUS_LLM, PLAYBUS_LLM_URL and the API key."))
     failed = set()
     for part, check, remedy in checks:
         try:
@@ -91,10 +95,9 @@ def _index(parts: Parts) -> str:
 
 
 def _embedder(parts: Parts) -> str:
-    from playbus.models.embedder import Embedder
     from playbus.storage.search import check_space
 
-    embedder = Embedder(parts.settings.embedder)
+    embedder = parts.embedder
     size = embedder.size
     try:
         space = parts.ledger.vectors.space()
@@ -103,6 +106,36 @@ def _embedder(parts: Parts) -> str:
     if space:
         check_space(space, embedder.name, size)
     return f"{embedder.name}, {size} dimensions"
+
+
+def _judge(parts: Parts) -> str:
+    from playbus.models.embedder import load_model
+    from playbus.models.judge import DEFAULT_MODEL
+
+    load_model("CrossEncoder", name := parts.settings.judge or DEFAULT_MODEL, "PLAYBUS_JUDGE")
+    return name
+
+
+class _NoBudget:
+    """One small call, which is no playbook's."""
+
+    async def reserve(self, tokens: int) -> None: ...
+
+    async def settle(self, reserved: int, prompt_tokens: int, reply_tokens: int, *, failed: bool) -> None: ...
+
+
+def _llm(parts: Parts) -> str:
+    from playbus.learning.replies import Comparison
+    from playbus.models.llm import UnusableReplyError
+    from playbus.streams.loop import run_apart
+
+    llm = parts.llm()
+    assert llm
+    try:
+        run_apart(llm.ask("compare", Comparison, _NoBudget(), first="Be brief.", second="Be kind."))
+    except UnusableReplyError as error:
+        raise SettingsError(f"{llm.name} answers, but {error}") from None
+    return f"{llm.name} answers with JSON"
 
 
 def _workers(parts: Parts) -> dict[str, Any]:

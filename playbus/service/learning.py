@@ -2,12 +2,14 @@
 
 import time
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from typing import Any
 
 from playbus.errors import UnavailableError
 from playbus.formats.traces import Accepted, Rejected
+from playbus.learning.words import count
 from playbus.schemas.messages import Stage
 from playbus.schemas.playbooks import Playbook
 from playbus.service.emitting import emit
@@ -27,6 +29,8 @@ def learn(
     on_progress: OnProgress = lambda *_: None,
 ) -> dict[str, Any]:
     ledger, batch_id = parts.ledger, uuid.uuid4().hex
+    parts.llm()  # a mistake in its settings is refused before anything is sent
+    spent = {known.id: ledger.spend.totals([known.id]) for known in ledger.playbooks.all()}
     before = {known.id: known.version for known in ledger.playbooks.all()}
     emitted = emit(parts, records, playbook, batch_id=batch_id, on_progress=lambda n: on_progress("Reading", n, None))
     with nullcontext() if parts.settings.kafka else BackgroundWorkers(parts) as workers:
@@ -37,7 +41,11 @@ def learn(
             on_progress("Learning", progress.receipts, emitted.read)
             if progress.receipts < emitted.read:
                 return Stage.REFLECTOR, progress
-            return Stage.DEDUPLICATOR if progress.unapplied else None, progress
+            if progress.jobs:
+                on_progress(f"Asking the LLM about {count(sum(progress.jobs.values()), 'run')}", 0, None)
+                # A call has a time limit of its own, so one that is under way counts as progress.
+                return Stage(max(progress.jobs)), time.monotonic() if ledger.jobs.in_progress() else progress
+            return Stage.DEDUPLICATOR if progress.unapplied or progress.unjudged else None, progress
 
         waiter.until(learned)
         result = ledger.runs.close_batch(batch_id)
@@ -53,6 +61,9 @@ def learn(
     if not playbooks and playbook and (untouched := ledger.playbooks.find(parts.settings.tenant, playbook)):
         playbooks = [untouched]
     reports = [_report(parts, p, before.get(p.id, 0)) for p in sorted(playbooks, key=lambda p: p.name)]
+    cost = ledger.spend.totals(result.playbook_ids) - sum(
+        (spent.get(id, Counter()) for id in result.playbook_ids), Counter()
+    )
     stuck = [f"run {id}: a worker failed on it; see `playbus dead-letters list`" for id in result.stuck]
     return {
         "read": emitted.read,
@@ -61,13 +72,26 @@ def learn(
         "rejected": result.results["rejected"] + len(stuck),
         "dropped": result.results["dropped"],
         "version": max((report["version"] for report in reports), default=0),
-        "llm_calls": 0,
-        "llm_tokens": 0,
+        "llm_calls": cost["calls"],
+        "llm_tokens": cost["tokens"],
+        "llm_fallbacks": cost["fallbacks"],
+        "awaiting_llm": dict(result.deferred),
         "failures": result.failures,
         "unexplained": result.unexplained,
         "rejections": result.rejections + stuck,
         "playbooks": reports,
     }
+
+
+def relearn(parts: Parts, reference: str, *, timeout: float, on_progress: OnProgress) -> dict[str, Any]:
+    """Reflect on the stored runs again. Each new reflection replaces its run's evidence, so none counts twice."""
+    playbook = parts.playbook(reference)
+    parts.llm()
+    address = {"playbook_id": playbook.id, "tenant_id": playbook.tenant_id}
+    stored = (
+        Accepted(f"run {run.run_id}", run.model_copy(update=address)) for run in parts.ledger.runs.reopen(playbook.id)
+    )
+    return learn(parts, stored, playbook.name, timeout=timeout, on_progress=on_progress)
 
 
 def _report(parts: Parts, playbook: Playbook, version_before: int) -> dict[str, Any]:
@@ -122,6 +146,10 @@ class _Waiter:
                     raise
             if self._workers:
                 self._workers.check()
+                if trouble := self._workers.progress.chore_trouble.get(Stage.DEDUPLICATOR):
+                    raise UnavailableError(
+                        f"{trouble}. What was sent is kept; PLAYBUS_JUDGE=none learns without a model"
+                    )
             time.sleep(min(1, max(0.03, 5 * (time.monotonic() - started))))
 
     def _explain(self, stage: Stage, lag: dict[Stage, int]) -> str:

@@ -11,6 +11,7 @@ from playbus.schemas.messages import Stage, Topic
 from playbus.schemas.playbooks import Playbook
 from playbus.service.following import open_feed
 from playbus.service.parts import LEDGER_FILE, QUEUE_FILE, Parts
+from playbus.storage.spend import today
 
 
 def status(parts: Parts) -> dict[str, Any]:
@@ -19,12 +20,27 @@ def status(parts: Parts) -> dict[str, Any]:
     has_spool = settings.kafka and (settings.home / parts.queue_name).exists()
     spooled = sum(parts.queue.lag().values()) if has_spool else 0
     lag = parts.bus.lag()
+    for stage, jobs in ledger.jobs.unpaused().items():
+        lag[Stage(stage)] += jobs
+    lag[Stage.DEDUPLICATOR] += sum(ledger.strategies.unjudged().values())
+    waiting = ledger.jobs.waiting()
+    paused = [
+        {"playbook": playbook.name, "stage": stage, "runs": runs, "reason": reason}
+        for playbook_id, stage, reason, runs in waiting
+        if reason and (playbook := ledger.playbooks.get(playbook_id))
+    ]
     # Without Kafka a committed version is already there for subscribers to read.
     lag[Stage.PUBLISHER] = ledger.commits.unsealed() + (ledger.outbox.size() if settings.kafka else 0)
     return {
-        "pending": spooled + sum(lag.values()),
+        "pending": spooled + sum(lag.values()) + sum(runs for *_, reason, runs in waiting if reason),
         "lag": lag,
         "spooled": spooled,
+        "llm": {
+            "model": settings.llm,
+            "today": ledger.spend.totals(day=today()),
+            "total": ledger.spend.totals(),
+            "paused": paused,
+        },
         "dead_letters": ledger.dead_letters.count(),
         "dropped": ledger.playbooks.dropped(),
         "playbooks": len(ledger.playbooks.all()),

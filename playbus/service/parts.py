@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -12,6 +13,9 @@ from playbus.schemas.playbooks import Playbook
 from playbus.settings import Settings
 
 if TYPE_CHECKING:
+    from playbus.models.embedder import Embedder
+    from playbus.models.judge import Judge
+    from playbus.models.llm import Llm
     from playbus.storage.index import Index
     from playbus.storage.ledger import Ledger
     from playbus.storage.search import Search
@@ -20,6 +24,7 @@ if TYPE_CHECKING:
     from playbus.streams.kafka import KafkaBus
     from playbus.streams.queue import Queue
     from playbus.workers.base import Worker
+    from playbus.workers.judging import Judging
     from playbus.workers.publisher import Publisher
 
 T = TypeVar("T")
@@ -79,12 +84,34 @@ class Parts:
     def queue_name(self) -> str:
         return f"{self.settings.topic_prefix}.{SPOOL_FILE}" if self.settings.kafka else QUEUE_FILE
 
+    @cached_property
+    def embedder(self) -> "Embedder":
+        from playbus.models.embedder import Embedder
+
+        return Embedder(self.settings.embedder)
+
+    @cached_property
+    def judge(self) -> "Judge | None":
+        from playbus.models.judge import DEFAULT_MODEL, Judge
+
+        return None if self.settings.judge == "none" else Judge(self.embedder, self.settings.judge or DEFAULT_MODEL)
+
     @property
     def search(self) -> "Search":
-        from playbus.models.embedder import Embedder
         from playbus.storage.search import Search
 
-        return self._once("search", lambda: Search(self.ledger, Embedder(self.settings.embedder), self._open_index))
+        return self._once("search", lambda: Search(self.ledger, self.embedder, self._open_index))
+
+    def llm(self) -> "Llm | None":
+        """A new one each time: its connections belong to the event loop that first uses them."""
+        from playbus.models.llm import Llm
+
+        return Llm(self.settings) if self.settings.llm else None
+
+    def judging(self, llm: "Llm | None" = None) -> "Judging":
+        from playbus.workers.judging import Judging
+
+        return Judging(self.ledger, self.search, self.embedder, self.judge, llm or self.llm())
 
     def playbook(self, reference: str) -> Playbook:
         from playbus.learning.entrance import clean_text
@@ -94,7 +121,7 @@ class Parts:
             raise NotFoundError(f"no playbook named {reference!r}; `playbus list` shows those that exist")
         return playbook
 
-    def worker(self, stage: Stage) -> "Worker | Publisher":
+    def worker(self, stage: Stage, llm: "Llm | None" = None) -> "Worker | Publisher":
         from playbus.workers.curator import Curator
         from playbus.workers.deduplicator import Deduplicator
         from playbus.workers.publisher import Publisher
@@ -102,12 +129,13 @@ class Parts:
 
         match stage:
             case Stage.REFLECTOR:
-                return Reflector(self.ledger)
+                return Reflector(self.ledger, llm)
             case Stage.CURATOR:
-                return Curator(self.ledger)
+                return Curator(self.ledger, self.search, llm)
             case Stage.DEDUPLICATOR:
                 # An Edge folder serves one process, so filling the worker's own would help no search.
-                return Deduplicator(self.ledger, self.search if self.settings.qdrant_url else None)
+                shared_index = self.search if self.settings.qdrant_url else None
+                return Deduplicator(self.ledger, self.judging(llm), shared_index, self.settings.refine_hours)
             case Stage.PUBLISHER:
                 return Publisher(self.ledger, self.settings.retention_days)
 

@@ -7,7 +7,7 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from playbus.errors import InputError, NotFoundError, UnavailableError
-from playbus.learning.edits import Decide, Edit, rollback_edits
+from playbus.learning.edits import rollback_edits
 from playbus.learning.entrance import clean_text
 from playbus.learning.rendering import render
 from playbus.schemas.base import describe
@@ -26,7 +26,7 @@ def get_playbook(parts: Parts, reference: str) -> dict[str, Any]:
     """Active strategies by category, best first."""
     playbook = parts.playbook(reference)
     active = sorted(parts.ledger.strategies.all(playbook.id, status="active"), key=lambda s: (-s.confidence, s.id))
-    by_category = {name: [_document(s) for s in active if s.category == name] for name in get_args(Category)}
+    by_category = {name: [document(s) for s in active if s.category == name] for name in get_args(Category)}
     return _summary(parts, playbook) | {"strategies": by_category}
 
 
@@ -34,8 +34,8 @@ def search(parts: Parts, reference: str, query: str, *, limit: int, every_status
     playbook = parts.playbook(reference)
     if not query.strip():
         raise InputError("the query is empty")
-    found = parts.search.nearest(playbook.id, clean_text(query), limit, lambda s: every_status or s.status == "active")
-    return [_document(strategy) | {"score": round(score, 4)} for strategy, score in found]
+    found = parts.search.find(playbook.id, clean_text(query), limit, lambda s: every_status or s.status == "active")
+    return [document(strategy) | {"score": round(score, 4)} for strategy, score in found]
 
 
 def render_playbook(parts: Parts, reference: str, *, task: str, budget: int | None) -> dict[str, Any]:
@@ -94,14 +94,12 @@ def rollback(parts: Parts, reference: str, version: str) -> dict[str, Any]:
     from playbus.storage.commits import StaleRevisionError
 
     target = snapshot(parts, reference, version)
-    old = [Strategy.model_validate(document) for document in target["strategies"]]
+    old = [Strategy.model_validate(each) for each in target["strategies"]]
     for _ in range(_ATTEMPTS):
         playbook = parts.playbook(target["playbook_id"])
         edits = rollback_edits(parts.ledger.strategies.all(playbook.id), old, target["version"])
         try:
-            after = _commit(
-                parts, playbook, f"rollback to {target['version']}", edits=edits, revision=playbook.revision
-            )
+            after = commit(parts, playbook, f"rollback to {target['version']}", edits=edits, revision=playbook.revision)
         except StaleRevisionError:
             continue
         return {"name": after.name, "version": after.version, "restored": target["version"], "changed": len(edits)}
@@ -111,30 +109,14 @@ def rollback(parts: Parts, reference: str, version: str) -> dict[str, Any]:
 def policy(parts: Parts, reference: str, changes: Mapping[str, str]) -> dict[str, Any]:
     playbook = parts.playbook(reference)
     if unknown := changes.keys() - Policy.model_fields.keys():
-        raise InputError(f"no policy is named {min(unknown)!r}; there are {' and '.join(Policy.model_fields)}")
+        raise InputError(f"no policy is named {min(unknown)!r}; there are {', '.join(Policy.model_fields)}")
     try:
         wanted = Policy.model_validate(playbook.policy.model_dump() | dict(changes))
     except ValidationError as error:
         raise InputError(describe(error).replace("field ", "policy ")) from None
     if wanted != playbook.policy:
-        _commit(parts, playbook, "policy", policy=wanted)
+        commit(parts, playbook, "policy", policy=wanted)
     return wanted.model_dump()
-
-
-def review(parts: Parts, reference: str, *, approve: list[str], reject: list[str]) -> list[Document]:
-    """Apply a person's decisions. Returns what still waits for one."""
-    playbook = parts.playbook(reference)
-    if both := set(approve) & set(reject):
-        raise InputError(f"{min(both)} is both approved and rejected")
-    edits: list[Edit] = [Decide(clean_text(id), "active") for id in approve]
-    edits += [Decide(clean_text(id), "retired", "A person rejected it.") for id in reject]
-    if edits:
-        _commit(parts, playbook, "review", edits=edits)
-    return [
-        _document(s)
-        for status in ("held", "candidate")
-        for s in parts.ledger.strategies.all(playbook.id, status=status)
-    ]
 
 
 def promote(parts: Parts, reference: str, version: str | None, label: str) -> dict[str, Any]:
@@ -163,7 +145,7 @@ def check_label(label: str) -> str:
     return label
 
 
-def _commit(parts: Parts, playbook: Playbook, reason: str, **changes: Any) -> Playbook:
+def commit(parts: Parts, playbook: Playbook, reason: str, **changes: Any) -> Playbook:
     after = parts.ledger.commits.commit(playbook.id, reason=reason, **changes)
     if after is None:
         raise NotFoundError(f"playbook {playbook.name} was deleted")
@@ -199,5 +181,5 @@ def _summary(parts: Parts, playbook: Playbook) -> dict[str, Any]:
     }
 
 
-def _document(strategy: Strategy) -> Document:
+def document(strategy: Strategy) -> Document:
     return strategy.model_dump(mode="json")

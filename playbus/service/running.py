@@ -5,37 +5,55 @@ from concurrent.futures import Future
 from typing import Self
 
 from playbus.errors import UnavailableError
-from playbus.schemas.messages import Stage
+from playbus.schemas.messages import Message, Stage
 from playbus.service.parts import Parts
-from playbus.streams.delivery import pause
+from playbus.streams.delivery import do_chores, pause
 from playbus.streams.embedded import EmbeddedRunner
 from playbus.streams.loop import LoopThread
 from playbus.streams.progress import Progress
+from playbus.workers.base import Worker
 from playbus.workers.publisher import Publisher
 
 
 async def run_workers(parts: Parts, progress: Progress, stop: asyncio.Event) -> None:
     """Run the stages that `progress` tracks. Outages are waited out; any other failure stops them all."""
-    workers = [await asyncio.to_thread(parts.worker, stage) for stage in progress.last]
-    settings = parts.settings
+    settings, llm = parts.settings, parts.llm()
+    workers = [await asyncio.to_thread(parts.worker, stage, llm) for stage in progress.last]
+    runs = [_do_chores(parts, worker, progress, stop) for worker in workers if not isinstance(worker, Publisher)]
     if not settings.kafka:
-        return await EmbeddedRunner(parts.queue, workers, settings.batch_size, progress).run(stop)
-    runs = []
-    for worker in workers:
+        runs.append(EmbeddedRunner(parts.queue, workers, settings.batch_size, progress).run(stop))
+    for worker in workers if settings.kafka else ():
         if isinstance(worker, Publisher):
             from playbus.streams.kafka_publisher import run_publisher
 
-            runs.append(asyncio.create_task(run_publisher(settings, worker, progress, stop)))
+            runs.append(run_publisher(settings, worker, progress, stop))
         else:
             from playbus.streams.faust_runner import run_on_faust
 
-            runs.append(asyncio.create_task(run_on_faust(settings, worker, progress, stop)))
-    await asyncio.wait(runs, return_when=asyncio.FIRST_EXCEPTION)
+            runs.append(run_on_faust(settings, worker, progress, stop))
+    tasks = [asyncio.create_task(run) for run in runs]
+    await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
     stop.set()
-    await asyncio.wait(runs)
-    for run in runs:
-        run.result()
-    return None
+    await asyncio.wait(tasks)
+    for task in tasks:
+        task.result()
+
+
+async def _do_chores(parts: Parts, worker: Worker, progress: Progress, stop: asyncio.Event) -> None:
+    if not parts.settings.kafka:
+        return await do_chores(worker, lambda caused: asyncio.to_thread(parts.queue.send, caused), progress, stop)
+    from playbus.streams.kafka import Producer
+
+    producer, turn = Producer(parts.settings), asyncio.Lock()
+
+    async def send(messages: list[Message]) -> None:
+        async with turn:
+            await producer.send(messages)
+
+    try:
+        return await do_chores(worker, send, progress, stop)
+    finally:
+        await producer.close()
 
 
 async def wait_for_servers(parts: Parts, seconds: float, progress: Progress, stop: asyncio.Event) -> None:
@@ -81,7 +99,7 @@ class BackgroundWorkers:
             self._running.result()
 
     def close(self) -> None:
-        self._loop.close(timeout=30)
+        self._loop.close()
 
     async def _run(self) -> None:
         await wait_for_servers(self._parts, float("inf"), self.progress, self._stop)

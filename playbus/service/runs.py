@@ -12,7 +12,9 @@ from playbus.storage.intake import Current
 
 def list_runs(parts: Parts, playbook: str | None, *, limit: int, unexplained: bool = False) -> list[dict[str, Any]]:
     playbooks = _playbooks(parts, playbook)
-    return _describe(parts, playbooks, parts.ledger.runs.recent(list(playbooks), limit=limit, unexplained=unexplained))
+    return describe_runs(
+        parts, playbooks, parts.ledger.runs.recent(list(playbooks), limit=limit, unexplained=unexplained)
+    )
 
 
 def show_run(parts: Parts, id: str, playbook: str | None) -> dict[str, Any]:
@@ -23,7 +25,7 @@ def show_run(parts: Parts, id: str, playbook: str | None) -> dict[str, Any]:
     if len(found) > 1:
         hint = "give more of its id" if found[0].run.id != found[1].run.id else "name one with --playbook"
         raise InputError(f"{id!r} fits more than one run; {hint}")
-    return _describe(parts, playbooks, found)[0] | {"run": found[0].run.model_dump(mode="json")}
+    return describe_runs(parts, playbooks, found)[0] | {"run": found[0].run.model_dump(mode="json")}
 
 
 def _playbooks(parts: Parts, reference: str | None) -> dict[str, Playbook]:
@@ -31,7 +33,7 @@ def _playbooks(parts: Parts, reference: str | None) -> dict[str, Playbook]:
     return {playbook.id: playbook for playbook in playbooks}
 
 
-def _describe(parts: Parts, playbooks: dict[str, Playbook], runs: list[Current]) -> list[dict[str, Any]]:
+def describe_runs(parts: Parts, playbooks: dict[str, Playbook], runs: list[Current]) -> list[dict[str, Any]]:
     stored = parts.ledger.reflections.latest((current.playbook_id, current.run.run_id) for current in runs)
     described = []
     for current in runs:
@@ -50,7 +52,11 @@ def _describe(parts: Parts, playbooks: dict[str, Playbook], runs: list[Current])
                 "strategies": [strategy.id for strategy in taught],
                 "served": run.served.strategies if run.served else [],
                 "unexplained": bool(reflection and reflection.unexplained),
-                "note": reflection.note if reflection else "It has not been reflected on yet.",
+                "root_cause": reflection.root_cause if reflection else "",
+                "verdicts": reflection.verdicts if reflection else {},
+                "note": f"{latest.reflection.note} {latest.remark or ''}".strip()
+                if latest
+                else "It has not been reflected on yet.",
             }
         )
     return described

@@ -8,15 +8,17 @@ from typing import Any
 import sqlalchemy as sa
 
 from playbus.errors import NotFoundError, UnavailableError
-from playbus.learning.edits import Edit, apply_edit
+from playbus.learning.edits import Edit, State, apply_edit, successions
 from playbus.schemas.base import now
 from playbus.schemas.events import Proposal
 from playbus.schemas.playbooks import Document, Playbook, Policy, digest_of
 from playbus.storage import evidence
 from playbus.storage import tables as t
-from playbus.storage.database import Database, chunks, select_in
+from playbus.storage.database import Database, chunks, select_in, upsert
 from playbus.storage.draft import Draft
 from playbus.storage.intake import count_dropped
+from playbus.storage.jobs import resume
+from playbus.storage.pairs import pair_rows
 from playbus.storage.playbooks import as_playbook
 
 EVIDENCE_INTERVAL = timedelta(minutes=1)
@@ -38,6 +40,8 @@ class Commits:
         reason: str,
         proposals: Sequence[Proposal] = (),
         edits: Sequence[Edit] = (),
+        forget: Sequence[str] = (),
+        judge: bool = False,
         policy: Policy | None = None,
         recount: bool = False,
         seal: bool = False,
@@ -48,7 +52,7 @@ class Commits:
 
         A change of content makes a version at once; a change of evidence waits for one, unless `seal` is set.
         `revision` guards edits that were decided outside the transaction. `after_version` forces a version with
-        a higher number.
+        a higher number. With `judge`, a new lesson without a signature stays out of the playbook until it is judged.
         """
         this = t.playbooks.c.id == playbook_id
         with self._database.write() as connection:
@@ -61,15 +65,20 @@ class Commits:
             time = now()
             rules = policy or Policy.model_validate_json(row.policy)
             draft = Draft(connection, playbook_id, row.next_number, time)
-            evidence.record(draft, list(proposals))
+            evidence.record(draft, list(proposals), judge=judge)
+            evidence.forget(draft, forget)
             if policy or recount:
                 draft.load_all()
-            for strategy_id in draft.entries if recount else ():
+            for strategy_id in list(draft.entries) if recount else ():
                 evidence.recount(draft, strategy_id)
             _apply(draft, edits, rules)
+            draft.refresh(rules)
+            _apply(draft, successions(draft.entries), rules)
             changed, content_changed = draft.save(rules, row.revision + 1)
 
             values: dict[str, Any] = {"policy": rules.model_dump_json(), "next_number": draft.next_number}
+            if policy:
+                resume(connection, playbook_id)
             if changed:
                 values |= {"updated_at": time, "unsealed_since": row.unsealed_since or time}
             if content_changed:
@@ -106,11 +115,21 @@ class Commits:
 
 
 def _apply(draft: Draft, edits: Sequence[Edit], policy: Policy) -> None:
-    draft.load(ids=(edit.strategy_id for edit in edits))
+    """Apply edits, and move the evidence of whatever they merge or part."""
+    if not edits:
+        return
+    named = {id for edit in edits for id in edit.ids}
+    draft.load(ids=named, keys=(edit.key for edit in edits if isinstance(edit, State)))
+    if absent := named - draft.entries.keys():
+        raise NotFoundError(f"no strategy {min(absent)} in this playbook")
+    draft.load_merged_into(named)
+    before = {id: entry.merged_into for id, entry in draft.entries.items()}
     for edit in edits:
-        if edit.strategy_id not in draft.entries:
-            raise NotFoundError(f"no strategy {edit.strategy_id} in this playbook")
-        draft.entries[edit.strategy_id] = apply_edit(draft.entries[edit.strategy_id], edit, policy)
+        if isinstance(edit, State):
+            draft.entry_for(edit.key, edit.section, None, judged=edit.judged)
+        apart = apply_edit(draft.entries, edit, policy)
+        upsert(draft.connection, t.pairs, pair_rows(draft.playbook_id, dict.fromkeys(apart, "apart")))
+    evidence.follow_merges(draft, {id: old for id, old in before.items() if draft.entries[id].merged_into != old})
 
 
 def _seal(connection: sa.Connection, playbook: Any, version: int, reason: str, time: datetime) -> dict[str, Any]:

@@ -6,63 +6,85 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from playbus.learning.edits import Entry, new_entry, refresh, same_content
+from playbus.learning.entries import Entry, new_entry, number_of, predecessor_ids, refreshed, same_content
 from playbus.learning.evidence import Support, Use
-from playbus.schemas.events import Lesson
 from playbus.schemas.playbooks import Policy, Strategy
 from playbus.storage import tables as t
 from playbus.storage.database import select_in, upsert
 
+_PLAIN = ("key", "text_fixed", "status_fixed", "stated", "judged", "merged_into", "shelved", "last_seen", "present")
+
+
+def as_entry(row: Any) -> Entry:
+    return Entry(
+        strategy=Strategy.model_validate_json(row.body),
+        support=Support.model_validate_json(row.support),
+        use=Use.model_validate_json(row.use),
+        **{name: row._mapping[name] for name in _PLAIN},
+    )
+
 
 class Draft:
     def __init__(self, connection: sa.Connection, playbook_id: str, next_number: int, now: datetime) -> None:
-        self.connection, self.playbook_id, self.next_number, self._now = connection, playbook_id, next_number, now
+        self.connection, self.playbook_id, self.next_number, self.now = connection, playbook_id, next_number, now
         self.entries: dict[str, Entry] = {}
         self._ids_by_key: dict[str, str] = {}
         self._rows: dict[str, Any] = {}
         self._query = sa.select(t.strategies).where(t.strategies.c.playbook_id == playbook_id)
 
     def load(self, *, ids: Iterable[str] = (), keys: Iterable[str] = ()) -> None:
+        """With each entry come those that it is merged into or in conflict with."""
         self._take(select_in(self.connection, self._query, t.strategies.c.id, set(ids) - self.entries.keys()))
         self._take(select_in(self.connection, self._query, t.strategies.c.key, set(keys) - self._ids_by_key.keys()))
 
-    def load_all(self) -> None:
-        self._take(self.connection.execute(self._query))
+    def load_merged_into(self, ids: Iterable[str]) -> None:
+        self._take(select_in(self.connection, self._query, t.strategies.c.merged_into, ids))
 
-    def entry_for(self, key: str, lesson: Lesson) -> Entry:
+    def load_all(self) -> None:
+        self._take(self.connection.execute(self._query).all())
+
+    def entry_for(self, key: str, section: str | None, signature: str | None, *, judged: bool) -> Entry:
         """The strategy with this key, which must have been loaded, or a new one."""
         if key not in self._ids_by_key:
-            entry = new_entry(key, self.next_number, lesson.tool, lesson.signature, self._now)
+            entry = new_entry(key, self.next_number, section, signature, self.now)
+            entry.judged, entry.present = judged, False
             self.next_number += 1
             self.entries[entry.strategy.id], self._ids_by_key[key] = entry, entry.strategy.id
         return self.entries[self._ids_by_key[key]]
+
+    def root_of(self, strategy_id: str) -> Entry:
+        return self.entries[self.entries[strategy_id].merged_into or strategy_id]
+
+    def refresh(self, policy: Policy) -> None:
+        """Oldest first, so that of two in conflict the newer one waits."""
+        self.load(ids=[id for entry in self.entries.values() for id in predecessor_ids(entry)])
+        for id in sorted(self.entries, key=number_of):
+            self.entries[id] = refreshed(self.entries[id], policy, self.entries)
 
     def save(self, policy: Policy, revision: int) -> tuple[bool, bool]:
         """Returns whether any strategy changed, and whether any changed in more than its evidence.
 
         Those that did are marked with `revision`, from which the index catches up.
         """
+        self.refresh(policy)
         rows, any_change, any_content = [], False, False
-        for id, stale in sorted(self.entries.items()):
-            entry, row = refresh(stale, policy), self._rows.get(id)
+        for id, entry in sorted(self.entries.items()):
+            row = self._rows.get(id)
             before = Strategy.model_validate_json(row.body) if row else None
             appeared = entry.present != (row.present if row else False)
             content = appeared or (entry.present and not (before and same_content(before, entry.strategy)))
             changed = content or (entry.present and before != entry.strategy)
-            strategy = entry.strategy.model_copy(update={"updated_at": self._now}) if changed else entry.strategy
+            strategy = entry.strategy.model_copy(update={"updated_at": self.now}) if changed else entry.strategy
             values = {
                 "playbook_id": self.playbook_id,
                 "id": id,
-                "key": entry.key,
                 "status": strategy.status,
                 "body": strategy.model_dump_json(),
                 "support": entry.support.model_dump_json(),
                 "use": entry.use.model_dump_json(),
-                "text_fixed": entry.text_fixed,
-                "status_fixed": entry.status_fixed,
-                "present": entry.present,
                 "unsealed": changed or bool(row and row.unsealed),
                 "revision": row.revision if row and not content else revision,
+                **{name: getattr(entry, name) for name in _PLAIN},
             }
             if not row or values != dict(row._mapping):
                 rows.append(values)
@@ -71,15 +93,11 @@ class Draft:
         return any_change, any_content
 
     def _take(self, rows: Iterable[Any]) -> None:
+        related: set[str] = set()
         for row in rows:
             if row.id not in self.entries:
                 self._rows[row.id], self._ids_by_key[row.key] = row, row.id
-                self.entries[row.id] = Entry(
-                    row.key,
-                    Strategy.model_validate_json(row.body),
-                    Support.model_validate_json(row.support),
-                    Use.model_validate_json(row.use),
-                    row.text_fixed,
-                    row.status_fixed,
-                    row.present,
-                )
+                entry = self.entries[row.id] = as_entry(row)
+                related.update(entry.strategy.conflicts_with, filter(None, [entry.merged_into]))
+        if related - self.entries.keys():
+            self.load(ids=related)

@@ -78,8 +78,7 @@ class Intake:
                 current += batch.save()
                 for i, arrival in own.items():
                     if arrival.receipt and results[i] != "rejected":
-                        run_id = arrival.event.run_id
-                        about = {"playbook_id": playbook_id, "run_id": run_id, "revision": batch.revision(run_id)}
+                        about = {"playbook_id": playbook_id, "run_id": arrival.event.run_id}
                         receipts.append(_receipt(arrival.receipt, results[i]) | about)
             dropped = Counter(arrivals[i].playbook_id for i, result in results.items() if result == "dropped")
             for playbook_id, number in sorted(dropped.items()):
@@ -112,7 +111,7 @@ def count_dropped(connection: sa.Connection, playbook_id: str, number: int) -> N
 
 
 def _receipt(receipt: Receipt, result: Result) -> dict[str, Any]:
-    empty = {"playbook_id": None, "run_id": None, "revision": 0, "detail": None}
+    empty = {"playbook_id": None, "run_id": None, "detail": None}
     return {"batch_id": receipt[0], "position": receipt[1], "result": result, "created_at": now(), **empty}
 
 
@@ -139,9 +138,6 @@ class _Batch:
     def take(self, event: Run | LateOutcome) -> Result:
         return self._take_run(event) if isinstance(event, Run) else self._take_outcome(event)
 
-    def revision(self, run_id: str) -> int:
-        return int(self._rows[run_id]["revision"])
-
     def save(self) -> list[Current]:
         current = []
         for id, row in self._rows.items():
@@ -162,6 +158,7 @@ class _Batch:
             return "duplicate" if row["content_hash"] == content_hash else "rejected"
         was_served = bool(run.served and run.served.strategies)
         row.update(content_hash=content_hash, body=run.model_dump_json(), was_served=was_served, received_at=now())
+        row.update(task_key=run.task_key, agent_id=run.agent_id)
         self._runs[run.run_id] = run
         self._changed.add(run.run_id)
         return "new"

@@ -6,11 +6,14 @@ from playbus.storage.commits import Commits
 from playbus.storage.database import Database
 from playbus.storage.dead_letters import DeadLetters
 from playbus.storage.intake import Intake
+from playbus.storage.jobs import Jobs
 from playbus.storage.migrations import migrate
 from playbus.storage.outbox import Outbox
+from playbus.storage.pairs import Pairs
 from playbus.storage.playbooks import Playbooks
 from playbus.storage.reflections import Reflections
 from playbus.storage.runs import Runs
+from playbus.storage.spend import Spend
 from playbus.storage.vectors import Vectors
 from playbus.storage.versions import Strategies, Versions
 
@@ -31,6 +34,9 @@ class Ledger:
         self.strategies = Strategies(database)
         self.versions = Versions(database)
         self.outbox = Outbox(database)
+        self.jobs = Jobs(database)
+        self.spend = Spend(database)
+        self.pairs = Pairs(database)
         self.vectors = Vectors(database)
         self.dead_letters = DeadLetters(database)
 

@@ -74,15 +74,15 @@ class Outbox:
                 )
         return known | new
 
-    def take_lease(self, holder: str, seconds: float) -> bool:
-        """Take or renew the right to publish. This only keeps publishers from fencing each other in turn."""
+    def take_lease(self, holder: str, seconds: float, name: str = _LEASE) -> bool:
+        """Take or renew a turn; by default, to publish. That only keeps publishers from fencing each other in turn."""
         time = now()
         lease = {"holder": holder, "expires_at": time + timedelta(seconds=seconds)}
         free = (t.leases.c.holder == holder) | (t.leases.c.expires_at <= time)
         with self._database.write() as connection:
-            insert_missing(connection, t.leases, [{"name": _LEASE, **lease}])
+            insert_missing(connection, t.leases, [{"name": name, **lease}])
             return (
-                connection.execute(t.leases.update().where(t.leases.c.name == _LEASE, free).values(lease)).rowcount == 1
+                connection.execute(t.leases.update().where(t.leases.c.name == name, free).values(lease)).rowcount == 1
             )
 
     def lease_holder(self) -> str | None:

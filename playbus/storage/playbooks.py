@@ -90,7 +90,7 @@ class Playbooks:
             row = connection.execute(sa.select(t.playbooks).where(this).with_for_update()).first()
             if row is None or row.deleted_at:
                 return False
-            for table in (*_OWNED, t.outbox):
+            for table in (*_OWNED, t.jobs, t.topics, t.pairs, t.outbox):
                 connection.execute(table.delete().where(table.c.playbook_id == playbook_id))
             letters = t.dead_letters.c
             by_name = (letters.tenant_id == row.tenant_id) & (letters.playbook == row.name)

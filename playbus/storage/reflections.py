@@ -10,6 +10,7 @@ from playbus.schemas.events import Reflection
 from playbus.storage import tables as t
 from playbus.storage.database import Database, insert_missing, select_in
 from playbus.storage.intake import hold_against_deletion
+from playbus.storage.jobs import queue_for_llm, reflection_row
 
 RunKey = tuple[str, str]  # playbook id and run id
 
@@ -18,6 +19,7 @@ RunKey = tuple[str, str]  # playbook id and run id
 class Stored:
     reflection: Reflection
     applied: bool
+    remark: str | None
 
 
 class Reflections:
@@ -34,22 +36,28 @@ class Reflections:
                 query = sa.select(t.reflections).where(t.reflections.c.playbook_id == playbook_id)
                 rows = select_in(connection, query, t.reflections.c.run_id, run_ids)
                 for row in sorted(rows, key=lambda row: row.revision):
-                    found[playbook_id, row.run_id] = Stored(Reflection.model_validate_json(row.body), row.applied)
+                    found[playbook_id, row.run_id] = Stored(
+                        Reflection.model_validate_json(row.body), row.applied, row.remark
+                    )
         return found
 
-    def store(self, reflections: list[Reflection]) -> None:
+    def store(self, reflections: list[Reflection], *, triage: bool = False) -> None:
+        """With `triage`, the same transaction queues those that are worth an LLM's time."""
         if not reflections:
             return
         with self._database.write() as connection:
-            playbook_ids = sorted({reflection.playbook_id for reflection in reflections})
-            live = {id for id in playbook_ids if hold_against_deletion(connection, id)}
-            rows = [
-                reflection.model_dump(include={"playbook_id", "run_id", "revision", "unexplained"})
-                | {"body": reflection.model_dump_json(), "applied": False}
-                for reflection in sorted(reflections, key=lambda r: (r.playbook_id, r.run_id))
-                if reflection.playbook_id in live
-            ]
-            insert_missing(connection, t.reflections, rows)
+            for playbook_id in sorted({reflection.playbook_id for reflection in reflections}):
+                if not hold_against_deletion(connection, playbook_id):
+                    continue
+                own = [reflection for reflection in reflections if reflection.playbook_id == playbook_id]
+                # A run may have moved on, or been forgotten, while it was reflected on.
+                runs = sa.select(t.runs.c.id, t.runs.c.revision).where(t.runs.c.playbook_id == playbook_id)
+                locked = runs.order_by(t.runs.c.id).with_for_update()
+                current = {tuple(row) for row in select_in(connection, locked, t.runs.c.id, (r.run_id for r in own))}
+                own = [reflection for reflection in own if (reflection.run_id, reflection.revision) in current]
+                insert_missing(connection, t.reflections, [reflection_row(reflection) for reflection in own])
+                if triage:
+                    queue_for_llm(connection, playbook_id, own)
 
     def unapplied(self) -> Iterator[list[Reflection]]:
         """In pages, each read in a transaction of its own."""

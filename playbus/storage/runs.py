@@ -1,15 +1,20 @@
 """Look up recorded runs and receipts, and prune old ones."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 
+from playbus.learning.triage import opposite_statuses
 from playbus.schemas.runs import FAILED, LateOutcome, Outcome, Run
 from playbus.storage import tables as t
 from playbus.storage.database import Database, upsert
 from playbus.storage.intake import Current, current_of, hold_against_deletion
+
+PRUNED_TASK = "(no longer stored)"
 
 _ARRIVED = t.runs.c.revision > 0
 _LATEST_REFLECTION = sa.and_(
@@ -30,6 +35,8 @@ class Totals:
 class BatchProgress:
     receipts: int
     unapplied: int
+    jobs: dict[str, int]  # by stage: runs that an LLM is yet to answer for, and is not paused on
+    unjudged: int
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,7 @@ class BatchResult:
     playbook_ids: list[str]
     failures: int
     unexplained: int
+    deferred: Counter[str]  # runs that await an LLM, by the reason
 
 
 class Runs:
@@ -59,6 +67,33 @@ class Runs:
             query.where(t.runs.c.id.startswith(id, autoescape=True))
         )
 
+    def counterpart(self, playbook_id: str, run: Run) -> Run | None:
+        """Another attempt at the same task that ended the other way."""
+        wanted = opposite_statuses((run.outcome or Outcome()).status)
+        same_task = (t.runs.c.playbook_id == playbook_id, t.runs.c.task_key == run.task_key, ~t.runs.c.pruned)
+        query = sa.select(t.runs).where(*same_task, t.runs.c.status.in_(wanted), _ARRIVED).order_by(t.runs.c.id)
+        return next((current.run for current in self._current(query.limit(1))), None)
+
+    def ids(self, playbook_id: str, *, agent_id: str) -> list[str]:
+        own = (t.runs.c.playbook_id == playbook_id, t.runs.c.agent_id == agent_id, _ARRIVED)
+        with self._database.read() as connection:
+            return list(connection.scalars(sa.select(t.runs.c.id).where(*own)))
+
+    def reopen(self, playbook_id: str) -> Iterator[Run]:
+        """Give each stored run a new revision, so that delivering it again has it reflected on again."""
+        stored = (t.runs.c.playbook_id == playbook_id, _ARRIVED, ~t.runs.c.pruned)
+        last = None
+        while True:
+            page = sa.select(t.runs.c.id, t.runs.c.body).where(*stored, *([t.runs.c.id > last] if last else []))
+            with self._database.write() as connection:
+                rows = connection.execute(page.order_by(t.runs.c.id).limit(100).with_for_update()).all()
+                these = t.runs.c.id.in_([row.id for row in rows])
+                connection.execute(t.runs.update().where(*stored, these).values(revision=t.runs.c.revision + 1))
+            if not rows:
+                return
+            yield from (Run.model_validate_json(row.body) for row in rows)
+            last = rows[-1].id
+
     def totals(self, playbook_id: str) -> Totals:
         group = (t.runs.c.status, t.runs.c.was_served)
         query = sa.select(*group, sa.func.count()).where(t.runs.c.playbook_id == playbook_id, _ARRIVED)
@@ -72,9 +107,14 @@ class Runs:
         own = t.receipts.c.batch_id == batch_id
         alive = sa.exists().where(t.playbooks.c.id == t.receipts.c.playbook_id, t.playbooks.c.deleted_at.is_(None))
         open_ = sa.select(sa.func.count()).where(own, _unapplied(), alive, ~_dead_letter())
+        playbooks = sa.select(t.receipts.c.playbook_id).where(own).distinct()
+        unjudged = sa.select(sa.func.count()).where(~t.strategies.c.judged, t.strategies.c.playbook_id.in_(playbooks))
         with self._database.read() as connection:
             receipts = connection.scalar(sa.select(sa.func.count()).where(own)) or 0
-            return BatchProgress(receipts, connection.scalar(open_) or 0 if receipts >= expected else receipts)
+            if receipts < expected:
+                return BatchProgress(receipts, receipts, {}, 0)
+            jobs = _count_jobs(connection, batch_id, t.jobs.c.stage, t.jobs.c.paused.is_(None))
+            return BatchProgress(receipts, connection.scalar(open_) or 0, jobs, connection.scalar(unjudged) or 0)
 
     def close_batch(self, batch_id: str) -> BatchResult:
         """Sum up a finished batch, and throw its receipts away."""
@@ -103,6 +143,7 @@ class Runs:
                 playbook_ids=list(connection.scalars(playbooks)),
                 failures=len(unexplained),
                 unexplained=sum(unexplained),
+                deferred=_count_jobs(connection, batch_id, t.jobs.c.paused, t.jobs.c.paused.is_not(None)),
             )
         with self._database.write() as connection:
             connection.execute(t.receipts.delete().where(own))
@@ -126,7 +167,7 @@ class Runs:
             for row in rows:
                 run = Run.model_validate_json(row["body"])
                 stub: dict[str, object] = {
-                    "task": "(no longer stored)",
+                    "task": PRUNED_TASK,
                     "steps": [],
                     "outcome": _verdict_only(run.outcome),
                 }
@@ -148,11 +189,19 @@ def _verdict_only(outcome: Outcome | None) -> Outcome | None:
 
 
 def _unapplied() -> sa.ColumnElement[bool]:
-    """A receipt whose run has not yet had its effect. A later revision will do as well."""
-    receipts, reflections = t.receipts.c, t.reflections.c
-    same_run = (reflections.playbook_id == receipts.playbook_id) & (reflections.run_id == receipts.run_id)
-    applied = sa.exists().where(same_run, reflections.revision >= receipts.revision, reflections.applied)
-    return (receipts.revision > 0) & ~applied
+    """A receipt whose run, as it stands now, has not yet had its effect, and is not waiting for the curator's LLM."""
+    receipts, jobs = t.receipts.c, t.jobs.c
+    run = (t.runs.c.playbook_id == receipts.playbook_id, t.runs.c.id == receipts.run_id, _ARRIVED)
+    applied = sa.exists().where(_LATEST_REFLECTION, t.reflections.c.applied).correlate(t.runs)
+    at_curator = (jobs.playbook_id == receipts.playbook_id, jobs.run_id == receipts.run_id, jobs.stage == "curator")
+    return sa.exists().where(*run, ~applied) & ~sa.exists().where(*at_curator)
+
+
+def _count_jobs(connection: sa.Connection, batch_id: str, by: sa.Column[str], condition: Any) -> Counter[str]:
+    runs = sa.select(t.receipts.c.playbook_id, t.receipts.c.run_id).where(t.receipts.c.batch_id == batch_id)
+    of_batch = sa.tuple_(t.jobs.c.playbook_id, t.jobs.c.run_id).in_(runs)
+    rows = connection.execute(sa.select(by, sa.func.count()).where(condition, of_batch).group_by(by))
+    return Counter({row[0]: row[1] for row in rows})
 
 
 def _dead_letter() -> sa.Exists:

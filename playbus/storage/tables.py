@@ -52,7 +52,7 @@ playbooks = sa.Table(
     sa.Index("playbus_playbooks_name", "tenant_id", "name"),
 )
 
-# A row without `content_hash` holds the place of a run whose outcome came first.
+# A row without a body holds the place of a run whose outcome came first or, with a hash, of one that is forgotten.
 runs = sa.Table(
     "playbus_runs",
     metadata,
@@ -64,11 +64,14 @@ runs = sa.Table(
     _column("late_outcome", null=True),
     _column("status"),
     _column("was_served", sa.Boolean),
+    _column("task_key", null=True),
+    _column("agent_id", null=True),
     _column("revision", sa.Integer),  # moves when the run arrives and when its outcome changes
     _column("received_at", UtcTime),
     sa.Index("playbus_runs_totals", "playbook_id", "status", "was_served", "revision"),
     sa.Index("playbus_runs_age", "pruned", "received_at"),
     sa.Index("playbus_runs_id", "id"),
+    sa.Index("playbus_runs_task", "playbook_id", "task_key", "status"),
 )
 
 outcomes = sa.Table(
@@ -88,6 +91,7 @@ reflections = sa.Table(
     _key("revision", sa.Integer),
     _column("body"),
     _column("unexplained", sa.Boolean),
+    _column("remark", null=True),  # why the curator did not do all that its LLM proposed
     _column("applied", sa.Boolean),  # set in the transaction that stores its effects
     sa.Index("playbus_reflections_open", "applied", "playbook_id"),
 )
@@ -100,7 +104,6 @@ receipts = sa.Table(
     _column("result"),
     _column("playbook_id", null=True),
     _column("run_id", null=True),
-    _column("revision", sa.Integer),
     _column("detail", null=True),
     _column("created_at", UtcTime),
 )
@@ -118,22 +121,31 @@ strategies = sa.Table(
     _column("use"),
     _column("text_fixed", sa.Boolean),
     _column("status_fixed", sa.Boolean),
+    _column("stated", sa.Boolean),
+    _column("judged", sa.Boolean),
+    _column("merged_into", null=True),
+    _column("shelved", null=True),
+    _column("last_seen", UtcTime, null=True),
     _column("present", sa.Boolean),
     _column("unsealed", sa.Boolean),
     _column("revision", sa.Integer),
     sa.Index("playbus_strategies_key", "playbook_id", "key", unique=True),
+    sa.Index("playbus_strategies_judged", "judged", "playbook_id"),
+    sa.Index("playbus_strategies_merged", "playbook_id", "merged_into"),
     sa.Index("playbus_strategies_unsealed", "playbook_id", "unsealed"),
     sa.Index("playbus_strategies_revision", "playbook_id", "revision"),
 )
 
-# `kind` is `support`, with a sighting as its body, or `use`, with the run's outcome.
+# `kind` is `support`, with a sighting as its body, or `use`, with the run's outcome. It came to the
+# strategy `origin_id`, and counts for `strategy_id`, which is another after a merge.
 evidence = sa.Table(
     "playbus_evidence",
     metadata,
     _key("playbook_id"),
     _key("run_id"),
-    _key("strategy_id"),
+    _key("origin_id"),
     _key("kind"),
+    _column("strategy_id"),
     _column("task_key"),
     _column("body"),
     sa.Index("playbus_evidence_strategy", "playbook_id", "strategy_id", "kind", "task_key"),
@@ -204,6 +216,36 @@ dead_letters = sa.Table(
     _column("created_at", UtcTime),
     sa.Index("playbus_dead_letters_run", "playbook_id", "run_id"),
 )
+
+# A reflection that awaits an LLM, at the reflector or at the curator. `result` is the answer, stored before it is sent.
+jobs = sa.Table(
+    "playbus_jobs",
+    metadata,
+    _key("playbook_id"),
+    _key("run_id"),
+    _key("stage"),
+    _column("revision", sa.Integer),
+    _column("not_before", UtcTime),
+    _column("attempts", sa.Integer),
+    _column("claimed_by", null=True),
+    _column("paused", null=True),
+    _column("result", null=True),
+    sa.Index("playbus_jobs_due", "stage", "not_before"),
+)
+
+# What an LLM has been asked about, for triage.
+topics = sa.Table("playbus_topics", metadata, _key("playbook_id"), _key("topic"), _key("task_key"), _column("run_id"))
+
+spend = sa.Table(
+    "playbus_spend",
+    metadata,
+    _key("playbook_id"),
+    _key("day"),
+    *(_column(name, sa.BigInteger) for name in ("calls", "tokens", "prompt_tokens", "failed_calls", "fallbacks")),
+)
+
+# Verdicts on pairs of texts: a model's, so that it is asked once, or a person's.
+pairs = sa.Table("playbus_pairs", metadata, _key("playbook_id"), _key("pair"), _column("relation"))
 
 leases = sa.Table("playbus_leases", metadata, _key("name"), _column("holder"), _column("expires_at", UtcTime))
 

@@ -7,9 +7,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from playbus.errors import NotFoundError
+from playbus.learning.curation import TEXT_KEY
+from playbus.learning.entries import Entry, number_of
 from playbus.schemas.playbooks import EMPTY_DIGEST, Document, Playbook, Strategy, Version
 from playbus.storage import tables as t
 from playbus.storage.database import Database, select_in, upsert
+from playbus.storage.draft import as_entry
 from playbus.storage.evidence import SUPPORT
 from playbus.storage.intake import hold_against_deletion
 
@@ -43,6 +46,36 @@ class Strategies:
             for row in connection.execute(sa.select(t.evidence.c.strategy_id, t.evidence.c.run_id).where(*own)):
                 found.setdefault(row.strategy_id, set()).add(row.run_id)
         return found
+
+    def entries(self, playbook_id: str, *, unjudged: bool = False, key: str | None = None) -> list[Entry]:
+        """With their evidence, oldest first: all, those that await the judge, or the one with this key."""
+        query = sa.select(t.strategies).where(t.strategies.c.playbook_id == playbook_id)
+        query = query.where(~t.strategies.c.judged) if unjudged else query
+        with self._database.read() as connection:
+            rows = connection.execute(query.where(t.strategies.c.key == key) if key else query)
+            return sorted(map(as_entry, rows), key=lambda entry: number_of(entry.strategy.id))
+
+    def unjudged(self) -> dict[str, int]:
+        """By playbook."""
+        query = sa.select(t.strategies.c.playbook_id, sa.func.count()).where(~t.strategies.c.judged)
+        with self._database.read() as connection:
+            return {row[0]: row[1] for row in connection.execute(query.group_by(t.strategies.c.playbook_id))}
+
+    def any_without_signature(self, playbook_id: str) -> bool:
+        query = self._query(playbook_id).where(t.strategies.c.key.startswith(TEXT_KEY)).limit(1)
+        with self._database.read() as connection:
+            return connection.scalar(query) is not None
+
+    def merged_into(self, playbook_id: str, strategy_id: str) -> list[Strategy]:
+        with self._database.read() as connection:
+            return _parse(connection.execute(self._query(playbook_id).where(t.strategies.c.merged_into == strategy_id)))
+
+    def runs_behind(self, playbook_id: str, strategy_id: str, limit: int) -> list[str]:
+        evidence = t.evidence.c
+        own = (evidence.playbook_id == playbook_id, evidence.strategy_id == strategy_id, evidence.kind == SUPPORT)
+        with self._database.read() as connection:
+            query = sa.select(evidence.run_id).where(*own).distinct().order_by(evidence.run_id).limit(limit)
+            return list(connection.scalars(query))
 
     @staticmethod
     def _query(playbook_id: str) -> sa.Select[Any]:
@@ -85,6 +118,17 @@ class Versions:
             new = _documents(connection, playbook.id, t.history.c.since == version)
             old = _documents(connection, playbook.id, t.history.c.until == version)
         return digest, new, sorted({document["id"] for document in old} - {document["id"] for document in new})
+
+    def of_strategy(self, playbook_id: str, strategy_id: str) -> list[tuple[Version, Strategy]]:
+        """Each version in which it changed, oldest first."""
+        history, versions = t.history.c, t.versions.c
+        joined = (versions.playbook_id == history.playbook_id) & (versions.version == history.since)
+        query = sa.select(t.versions, history.body).join(t.history, joined).order_by(versions.version)
+        with self._database.read() as connection:
+            rows = connection.execute(
+                query.where(history.playbook_id == playbook_id, history.strategy_id == strategy_id)
+            )
+            return [(Version.model_validate(row._mapping), Strategy.model_validate_json(row.body)) for row in rows]
 
     def labels(self, playbook_id: str) -> dict[str, int]:
         with self._database.read() as connection:

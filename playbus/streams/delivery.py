@@ -9,14 +9,14 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from playbus.errors import SettingsError, UnavailableError
 from playbus.schemas.messages import Message, Stage, Topic
 from playbus.streams.progress import Progress
-from playbus.workers.base import Worker
+from playbus.workers.base import Send, Worker
 from playbus.workers.publisher import Publisher
 
-Send = Callable[[list[Message]], Awaitable[None]]
-
 _NOTICES_PER_TRANSACTION = 200
+_DRAIN_SECONDS = 20
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +46,20 @@ async def relay(publisher: Publisher, send: Send | None, progress: Progress) -> 
         log.debug("Handled a batch", extra={"stage": Stage.PUBLISHER, "events": len(notices)})
     progress.handled(Stage.PUBLISHER, len(notices), 0, time.monotonic() - started if notices else 0)
     return len(notices)
+
+
+async def do_chores(worker: Worker, send: Send, progress: Progress, stop: asyncio.Event) -> None:
+    """Until `stop` is set. Trouble here holds up no batch."""
+    while not stop.is_set():
+        try:
+            wait = 0 if await worker.chores.sweep(send) else 0.2
+        except (UnavailableError, SettingsError) as error:
+            progress.chore_failed(worker.stage, error)
+            wait = 5
+        else:
+            progress.chore_trouble.pop(worker.stage, None)
+        await pause(stop, wait)
+    await worker.chores.drain(_DRAIN_SECONDS)
 
 
 async def pause(stop: asyncio.Event, seconds: float) -> None:

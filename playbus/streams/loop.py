@@ -4,15 +4,18 @@ import asyncio
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
-class _InlineExecutor(ThreadPoolExecutor):
+class _Executor(ThreadPoolExecutor):
     """Python shuts its thread pools down before `atexit`, which is just when the last runs are sent."""
 
     def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        with suppress(RuntimeError):
+            return super().submit(function, *args, **kwargs)
         future: Future[T] = Future()
         try:
             future.set_result(function(*args, **kwargs))
@@ -24,7 +27,8 @@ class _InlineExecutor(ThreadPoolExecutor):
 class LoopThread:
     def __init__(self, name: str) -> None:
         self._loop = asyncio.new_event_loop()
-        self._loop.set_default_executor(_InlineExecutor())
+        self._executor = _Executor(thread_name_prefix=name)
+        self._loop.set_default_executor(self._executor)
         self._thread = threading.Thread(target=self._loop.run_forever, name=name, daemon=True)
         self._thread.start()
 
@@ -34,12 +38,13 @@ class LoopThread:
     def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
         return self.start(coroutine).result()
 
-    def close(self, timeout: float = 5) -> None:
-        """A thread that is stuck in a call is left behind; it is a daemon."""
+    def close(self) -> None:
+        """Cancel what runs, and wait for calls that are under way on other threads."""
         if self._loop.is_closed():
             return
         self.start(self._wind_down())
-        self._thread.join(timeout)
+        self._thread.join(30)
+        self._executor.shutdown(cancel_futures=True)
         if not self._thread.is_alive():
             self._loop.close()
 
@@ -50,3 +55,12 @@ class LoopThread:
         if tasks:
             await asyncio.wait(tasks, timeout=1)
         self._loop.call_soon(self._loop.stop)
+
+
+def run_apart(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Like `asyncio.run`, for a caller whose thread may already have a loop."""
+    loop = LoopThread("playbus-call")
+    try:
+        return loop.run(coroutine)
+    finally:
+        loop.close()

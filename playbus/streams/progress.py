@@ -21,6 +21,7 @@ class Progress:
         self.busy_seconds = dict.fromkeys(self.last, 0.0)
         self.lag: dict[Stage, int] = {}
         self.trouble: dict[Stage, str] = {}
+        self.chore_trouble: dict[Stage, str] = {}
 
     def handled(self, stage: Stage, events: int, dead_letters: int, seconds: float) -> None:
         self.events[stage] += events
@@ -35,10 +36,16 @@ class Progress:
             log.info("The %s is working again", stage, extra={"stage": stage})
 
     def outage(self, stage: Stage, error: Exception) -> None:
+        self._report(self.trouble, stage, error)
+
+    def chore_failed(self, stage: Stage, error: Exception) -> None:
+        self._report(self.chore_trouble, stage, error)
+
+    def _report(self, troubles: dict[Stage, str], stage: Stage, error: Exception) -> None:
         self.outages[stage] += 1
-        if self.trouble.get(stage) != str(error):
+        if troubles.get(stage) != str(error):
             log.warning("The %s waits: %s", stage, error, extra={"stage": stage})
-        self.trouble[stage] = str(error)
+        troubles[stage] = str(error)
 
     def quiet_seconds(self, stage: Stage) -> float:
         return time.monotonic() - self.last[stage]

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from typing import ClassVar, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import ClassVar, Protocol, TypeVar
 
 from pydantic import ValidationError
 
@@ -17,12 +18,23 @@ from playbus.storage.intake import Receipt
 from playbus.storage.ledger import Ledger
 
 Event = TypeVar("Event", bound=RunEvent)
+Send = Callable[[list[Message]], Awaitable[None]]
 
 log = logging.getLogger(__name__)
 
 
+class Chores(Protocol):
+    """Slow work that the ledger holds for a worker, done beside its batches."""
+
+    async def sweep(self, send: Send) -> bool:
+        """Returns whether there was any."""
+
+    async def drain(self, seconds: float) -> None: ...
+
+
 class Worker(ABC):
     stage: ClassVar[Stage]
+    chores: Chores
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger

@@ -1,5 +1,6 @@
 """Record each run once, and say what it teaches."""
 
+import asyncio
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,18 +8,34 @@ from functools import cache
 
 from playbus.errors import InputError
 from playbus.learning.entrance import admit, parse_json
+from playbus.learning.excerpts import excerpt, rule_lines
 from playbus.learning.reflection import reflect
+from playbus.learning.replies import Insight, with_insight
+from playbus.models.llm import Llm, UnusableReplyError
+from playbus.schemas.events import Reflection
 from playbus.schemas.messages import Header, Message, Stage, Topic
 from playbus.schemas.runs import LateOutcome, Run
 from playbus.storage.intake import Arrival, Current
+from playbus.storage.ledger import Ledger
 from playbus.storage.playbooks import Names
+from playbus.storage.runs import PRUNED_TASK
 from playbus.workers.base import Worker, forward, receipt_of
+from playbus.workers.consulting import Budget, Sweeper
 
+_RUN_CHARACTERS, _OTHER_RUN_CHARACTERS = 3600, 1500
+_MAX_SERVED = 8
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class Reflector(Worker):
+    """Rules reflect on every run at once. The runs that triage picks then wait in the ledger for the LLM."""
+
     stage = Stage.REFLECTOR
+
+    def __init__(self, ledger: Ledger, llm: Llm | None = None) -> None:
+        super().__init__(ledger)
+        self._llm = llm
+        self.chores = Sweeper(ledger, self.stage, llm, self._consult)
 
     def _process(self, batch: list[Message]) -> list[Message]:
         admitted, rejections = self._admit(batch)
@@ -89,10 +106,30 @@ class Reflector(Worker):
             if last and last.reflection.revision >= current.revision:
                 resend += [] if last.applied else [last.reflection]
                 continue
-            earlier = last.reflection if last and current.pruned else None
+            earlier = last.reflection if last else None
             try:
-                new.append(reflect(current.run, current.playbook_id, current.revision, earlier=earlier))
+                new.append(
+                    reflect(current.run, current.playbook_id, current.revision, earlier=earlier, pruned=current.pruned)
+                )
             except Exception as error:
                 crashes.append((current, error))
-        self._ledger.reflections.store(new)
+        self._ledger.reflections.store(new, triage=self._llm is not None)
         return [forward(Topic.REFLECTIONS, reflection) for reflection in resend + new], crashes
+
+    async def _consult(self, run: Run, rules: Reflection, budget: Budget) -> tuple[Reflection, None]:
+        assert self._llm
+        if not run.steps and run.task == PRUNED_TASK:
+            return with_insight(rules, run, None, self._llm.name, "Its steps were no longer stored for the LLM."), None
+        other = await asyncio.to_thread(self._ledger.runs.counterpart, rules.playbook_id, run)
+        served = await asyncio.to_thread(self._ledger.strategies.among, rules.playbook_id, rules.served[:_MAX_SERVED])
+        other_run = self._llm.templates.fill("other_run", run=excerpt(other, _OTHER_RUN_CHARACTERS))[1] if other else ""
+        values = {"run": excerpt(run, _RUN_CHARACTERS), "other_run": other_run, "served": rule_lines(served)}
+        try:
+            return with_insight(
+                rules, run, await self._llm.ask("reflect", Insight, budget, **values), self._llm.name
+            ), None
+        except UnusableReplyError as error:
+            await budget.note_fallback(error)
+            return with_insight(
+                rules, run, None, self._llm.name, f"Rules alone reflected on it, not the LLM: {error}."
+            ), None

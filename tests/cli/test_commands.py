@@ -58,7 +58,7 @@ def test_a_playbook_is_read_compared_and_rolled_back(cli, tmp_path):
     cli("export", "p", "--format", "json", "--version", "stable", "--output", tmp_path / "out.json")
     exported = json.loads((tmp_path / "out.json").read_text())
     assert (exported["version"], [s["status"] for s in exported["strategies"]]) == (2, ["active", "candidate"])
-    assert cli.json("policy", "p", "--set", "min_support=3") == {"min_support": 3, "review": False}
+    assert cli.json("policy", "p", "--set", "min_support=3")["min_support"] == 3
     cli("delete", "p")
     assert cli.json("list") == []
 

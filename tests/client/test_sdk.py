@@ -121,6 +121,18 @@ def test_runs_are_learned_at_exit_without_a_flush(config, parts):
     assert [s.evidence_count for s in strategies(parts)] == [3]
 
 
+def test_lessons_that_need_the_judge_are_learned_at_exit_too(config, parts):
+    code = """
+import playbus
+client = playbus.connect()
+for text in ("Always quote prices in euros.", "Never share a tracking link."):
+    with client.run("p", task="t") as run:
+        run.message("operator", text)
+"""
+    python(code, config | {"judge": ""})
+    assert [s.status for s in strategies(parts)] == ["active"] * 2
+
+
 def test_a_forked_child_emits_too(config, parts):
     code = """
 import multiprocessing, playbus

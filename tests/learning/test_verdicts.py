@@ -5,7 +5,7 @@ import pytest
 from playbus.learning.curation import propose, text_key
 from playbus.learning.entrance import admit
 from playbus.learning.reflection import reflect
-from tests.support import fails, lessons_of, ok, run, says
+from tests.support import fails, lessons_of, ok, rules_from, run, says
 
 
 def signatures(*steps, expected, status="failure"):
@@ -83,6 +83,18 @@ def test_an_expected_answer_leaves_the_failure_unexplained(expected):
 )
 def test_feedback_is_a_lesson_without_the_case_it_came_from(feedback, lesson):
     assert lessons_of(outcome={"status": "failure", "feedback": feedback}) == ([lesson] if lesson else [])
+
+
+def test_requests_are_tied_to_the_label_that_was_expected():
+    tasks = {1: "My top-up of $40 bounced", 2: "Why was it declined?"}
+    (rule,) = rules_from(*(run(n, task=task, outcome={"expected": "top_up_failed"}) for n, task in tasks.items()))
+    assert rule.startswith("The answer is `top_up_failed` for requests like ")
+    assert ('"My top-up of <amount> bounced"' in rule, '"Why was it declined?"' in rule) == (True, True)
+
+
+def test_feedback_that_only_gives_the_answer_is_no_lesson():
+    outcome = {"status": "failure", "feedback": "The total should be 42. Always round last.", "expected": "42"}
+    assert lessons_of(outcome=outcome) == ["Always round last."]
 
 
 def test_praise_is_no_lesson():

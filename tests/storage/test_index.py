@@ -13,7 +13,7 @@ from playbus.learning.edits import Restore
 from playbus.learning.keywords import blend, terms
 from playbus.models.embedder import Embedder
 from playbus.schemas.messages import Stage
-from playbus.service import playbooks
+from playbus.service import curating, playbooks
 from playbus.storage.edge_index import EdgeIndex
 from playbus.storage.index import Point, point_id
 from playbus.storage.search import Search
@@ -269,7 +269,7 @@ def test_deleted_and_retired_text_is_gone_from_search(parts):
     """Fault 22."""
     learn(parts, THREE)
     assert len(found(parts, "card")) == 3
-    playbooks.review(parts, "p", approve=[], reject=["pay-00001"])
+    curating.review(parts, "p", approve=[], reject=["pay-00001"])
     assert sorted(found(parts, "card")) == ["book", "deploy"]
     old_id = parts.playbook("p").id
     playbooks.delete(parts, "p")
@@ -290,7 +290,7 @@ def test_an_embedder_that_fails_in_the_middle_of_a_batch_loses_nothing(parts, se
 
     monkeypatch.setattr(embedder._model, "encode", flaky)
     parts.queue.send([wire(record) for record in THREE])
-    stages = [parts.worker(Stage.REFLECTOR), parts.worker(Stage.CURATOR), Deduplicator(parts.ledger, search)]
+    stages = [parts.worker(Stage.REFLECTOR), parts.worker(Stage.CURATOR), Deduplicator(parts.ledger, parts.judging(), search)]
     runner = EmbeddedRunner(parts.queue, stages, 100, Progress(Stage))
     asyncio.run(runner.step())
     assert parts.queue.lag()[Stage.DEDUPLICATOR] == 6

@@ -12,7 +12,7 @@ from playbus.learning.edits import Decide
 from playbus.schemas.base import now
 from playbus.schemas.messages import Stage
 from playbus.schemas.playbooks import digest_of
-from playbus.service import playbooks
+from playbus.service import curating, playbooks
 from playbus.service.parts import Parts
 from playbus.storage import commits
 from playbus.storage.commits import StaleRevisionError
@@ -184,7 +184,7 @@ def test_policies_apply_to_what_is_already_learned(parts):
     playbooks.policy(parts, "p", {"review": "true"})
     learn(parts, erring(2, 3, tool="ship"))
     assert [(s.status, s.reason) for s in strategies(parts)] == [("active", None), ("candidate", "It awaits approval.")]
-    assert playbooks.review(parts, "p", approve=["ship-00002"], reject=["refund-00001"]) == []
+    assert curating.review(parts, "p", approve=["ship-00002"], reject=["refund-00001"]) == []
     learn(parts, erring(4, 5))
     assert [s.status for s in strategies(parts)] == ["retired", "active"]
 

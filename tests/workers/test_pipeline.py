@@ -20,7 +20,7 @@ EVENTS = workload.generate(80, seed=5)
 
 
 def learned_with(deliver):
-    with tempfile.TemporaryDirectory() as folder, Parts(Settings(home=Path(folder))) as parts:
+    with tempfile.TemporaryDirectory() as folder, Parts(Settings(home=Path(folder), judge="none")) as parts:
         deliver(parts)
         return workload.learned(parts.ledger)
 

@@ -10,6 +10,7 @@ revision = "0001"
 down_revision = None
 
 TEXT, INTEGER, FLAG, BYTES, TIME = sa.Text(), sa.Integer(), sa.Boolean(), sa.LargeBinary(), sa.DateTime(timezone=True)
+BIG = sa.BigInteger()
 
 
 def _table(
@@ -47,22 +48,24 @@ def upgrade() -> None:
         "playbus_runs",
         {"playbook_id": TEXT, "id": TEXT},
         {"pruned": FLAG, "status": TEXT, "was_served": FLAG, "revision": INTEGER, "received_at": TIME},
-        {"content_hash": TEXT, "body": TEXT, "late_outcome": TEXT},
+        {"content_hash": TEXT, "body": TEXT, "late_outcome": TEXT, "task_key": TEXT, "agent_id": TEXT},
     )
     op.create_index("playbus_runs_age", "playbus_runs", ["pruned", "received_at"])
     op.create_index("playbus_runs_id", "playbus_runs", ["id"])
+    op.create_index("playbus_runs_task", "playbus_runs", ["playbook_id", "task_key", "status"])
     op.create_index("playbus_runs_totals", "playbus_runs", ["playbook_id", "status", "was_served", "revision"])
     _table("playbus_outcomes", {"playbook_id": TEXT, "run_id": TEXT, "content_hash": TEXT}, {"at": TIME})
     _table(
         "playbus_reflections",
         {"playbook_id": TEXT, "run_id": TEXT, "revision": INTEGER},
         {"body": TEXT, "unexplained": FLAG, "applied": FLAG},
+        {"remark": TEXT},
     )
     op.create_index("playbus_reflections_open", "playbus_reflections", ["applied", "playbook_id"])
     _table(
         "playbus_receipts",
         {"batch_id": TEXT, "position": INTEGER},
-        {"result": TEXT, "revision": INTEGER, "created_at": TIME},
+        {"result": TEXT, "created_at": TIME},
         {"playbook_id": TEXT, "run_id": TEXT, "detail": TEXT},
     )
     _table(
@@ -76,18 +79,23 @@ def upgrade() -> None:
             "use": TEXT,
             "text_fixed": FLAG,
             "status_fixed": FLAG,
+            "stated": FLAG,
+            "judged": FLAG,
             "present": FLAG,
             "unsealed": FLAG,
             "revision": INTEGER,
         },
+        {"merged_into": TEXT, "shelved": TEXT, "last_seen": TIME},
     )
+    op.create_index("playbus_strategies_judged", "playbus_strategies", ["judged", "playbook_id"])
     op.create_index("playbus_strategies_key", "playbus_strategies", ["playbook_id", "key"], unique=True)
+    op.create_index("playbus_strategies_merged", "playbus_strategies", ["playbook_id", "merged_into"])
     op.create_index("playbus_strategies_revision", "playbus_strategies", ["playbook_id", "revision"])
     op.create_index("playbus_strategies_unsealed", "playbus_strategies", ["playbook_id", "unsealed"])
     _table(
         "playbus_evidence",
-        {"playbook_id": TEXT, "run_id": TEXT, "strategy_id": TEXT, "kind": TEXT},
-        {"task_key": TEXT, "body": TEXT},
+        {"playbook_id": TEXT, "run_id": TEXT, "origin_id": TEXT, "kind": TEXT},
+        {"strategy_id": TEXT, "task_key": TEXT, "body": TEXT},
     )
     op.create_index("playbus_evidence_strategy", "playbus_evidence", ["playbook_id", "strategy_id", "kind", "task_key"])
     _table(
@@ -114,7 +122,7 @@ def upgrade() -> None:
     _table("playbus_labels", {"playbook_id": TEXT, "label": TEXT}, {"version": INTEGER})
     op.create_table(
         "playbus_outbox",
-        sa.Column("id", sa.BigInteger().with_variant(INTEGER, "sqlite"), primary_key=True),
+        sa.Column("id", BIG.with_variant(INTEGER, "sqlite"), primary_key=True),
         sa.Column("playbook_id", TEXT, nullable=False),
         sa.Column("kind", TEXT, nullable=False),
         sa.Column("version", INTEGER, nullable=False),
@@ -130,6 +138,20 @@ def upgrade() -> None:
         {"playbook": TEXT, "playbook_id": TEXT, "run_id": TEXT},
     )
     op.create_index("playbus_dead_letters_run", "playbus_dead_letters", ["playbook_id", "run_id"])
+    _table(
+        "playbus_jobs",
+        {"playbook_id": TEXT, "run_id": TEXT, "stage": TEXT},
+        {"revision": INTEGER, "not_before": TIME, "attempts": INTEGER},
+        {"claimed_by": TEXT, "paused": TEXT, "result": TEXT},
+    )
+    op.create_index("playbus_jobs_due", "playbus_jobs", ["stage", "not_before"])
+    _table("playbus_topics", {"playbook_id": TEXT, "topic": TEXT, "task_key": TEXT}, {"run_id": TEXT})
+    _table(
+        "playbus_spend",
+        {"playbook_id": TEXT, "day": TEXT},
+        {"calls": BIG, "tokens": BIG, "prompt_tokens": BIG, "failed_calls": BIG, "fallbacks": BIG},
+    )
+    _table("playbus_pairs", {"playbook_id": TEXT, "pair": TEXT}, {"relation": TEXT})
     _table("playbus_leases", {"name": TEXT}, {"holder": TEXT, "expires_at": TIME})
     facts = _table("playbus_facts", {"name": TEXT}, {"value": TEXT})
     op.bulk_insert(facts, [{"name": "ledger_id", "value": uuid.uuid4().hex}])

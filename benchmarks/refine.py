@@ -1,0 +1,30 @@
+"""Refine the ACE paper's online-trained AppWorld playbook, and print each merge so that it can be read.
+
+python -m benchmarks.refine
+"""
+
+import re
+import tempfile
+from pathlib import Path
+
+from benchmarks.data import data_folder, state_all
+from playbus.service import curating
+from playbus.service.parts import Parts
+from playbus.settings import Settings
+
+
+def main() -> None:
+    text = (data_folder() / "playbooks/ace-appworld/appworld_online_trained_playbook.txt").read_text(encoding="utf-8")
+    bullets = [match.strip() for match in re.findall(r"(?ms)^\[\w+-\d+\] (.*?)(?=^\[\w+-\d+\] |^## |\Z)", text)]
+    with tempfile.TemporaryDirectory() as folder, Parts(Settings(home=Path(folder))) as parts:
+        distinct = state_all(parts, "appworld", bullets)
+        result = curating.refine(parts, "appworld", dry_run=False)
+    for kind in ("merged", "conflicts"):
+        for number, pair in enumerate(result[kind], 1):
+            print(f"{kind} {number}\n  {pair['pattern']}\n  {pair['other_pattern']}")
+    print(f"{len(bullets)} rules, {len(bullets) - distinct} exact repeats, ", end="")
+    print(f"{len(result['merged'])} paraphrases merged, {len(result['conflicts'])} conflicts flagged")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,170 @@
+"""Commands that state, question and tidy rules."""
+
+import getpass
+from typing import Annotated
+
+import typer
+
+from playbus.cli import output
+from playbus.cli.output import Json, Limit, Name, open_parts, say
+from playbus.learning.words import count, one_line
+
+Id = Annotated[str, typer.Argument(help="A strategy's id.", show_default=False)]
+InPlaybook = Annotated[str | None, typer.Option("--playbook", "-p", help="Only in this playbook.")]
+
+
+def remember(
+    name: Name,
+    text: Annotated[str, typer.Argument(help="The rule.", show_default=False)],
+    why: Annotated[str, typer.Option(help="The reason for it.", show_default=False)] = "",
+    author: Annotated[str | None, typer.Option(help="Who decided. Default: your login name.")] = None,
+    section: Annotated[str | None, typer.Option(help="Default: general.")] = None,
+    replaces: Annotated[str | None, typer.Option(metavar="ID", help="Supersede this strategy.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Override any refusal but that of a secret.")] = False,
+    as_json: Json = False,
+) -> None:
+    """State a lasting rule. It is served at once, and merged if the playbook already says it."""
+    from playbus.service import remembering
+
+    with open_parts() as parts:
+        result = remembering.remember(
+            parts, name, text, why=why, author=author or _login(), section=section, replaces=replaces, force=force
+        )
+    if as_json:
+        output.print_json(result)
+    elif result["id"]:
+        say(f"{result['outcome']}: {result['id']}. {result['reason']}")
+    if result["outcome"] == "refused":
+        output.complain(f"refused: {result['reason']}")
+        raise typer.Exit(1)
+
+
+def review(
+    name: Name,
+    approve: Annotated[list[str] | None, typer.Option(metavar="ID", help="Serve it.")] = None,
+    reject: Annotated[list[str] | None, typer.Option(metavar="ID", help="Retire it.")] = None,
+    pick: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Serve it in place of what it conflicts with.")
+    ] = None,
+    keep_both: Annotated[list[str] | None, typer.Option(metavar="ID", help="Its conflicts are none.")] = None,
+    unmerge: Annotated[list[str] | None, typer.Option(metavar="ID", help="Undo its merge, for good.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List held rules, conflicts and candidates, or decide on them. A decision lasts."""
+    from playbus.service import curating
+
+    decisions = {"approve": approve, "reject": reject, "pick": pick, "keep_both": keep_both, "unmerge": unmerge}
+    with open_parts() as parts:
+        waiting = curating.review(parts, name, **{kind: ids for kind, ids in decisions.items() if ids})
+    if as_json:
+        output.print_json(waiting)
+    elif any(decisions.values()):
+        say(f"Done; {len(waiting):,} still waiting.")
+    elif waiting:
+        output.strategies(waiting, why=True)
+    else:
+        say("Nothing waits for review.")
+
+
+def pin(
+    name: Name, id: Id, undo: Annotated[bool, typer.Option("--undo", help="Unpin it.")] = False, as_json: Json = False
+) -> None:
+    """Always serve a rule, and keep learning from changing it."""
+    from playbus.service import curating
+
+    with open_parts() as parts:
+        strategy = curating.pin(parts, name, id, pinned=not undo)
+    output.print_json(strategy) if as_json else say(f"{'Unpinned' if undo else 'Pinned'} {strategy['id']}.")
+
+
+def retire(
+    name: Name, id: Id, reason: Annotated[str, typer.Option()] = "A person retired it.", as_json: Json = False
+) -> None:
+    """Stop serving a rule. Only a person revives it."""
+    from playbus.service import curating
+
+    with open_parts() as parts:
+        strategy = curating.retire(parts, name, id, reason)
+    output.print_json(strategy) if as_json else say(f"Retired {strategy['id']}.")
+
+
+def why(
+    words: Annotated[
+        list[str], typer.Argument(metavar="[NAME] ID", help="A strategy's id, after its playbook if need be.")
+    ],
+    playbook: InPlaybook = None,
+    limit: Limit = 20,
+    as_json: Json = False,
+) -> None:
+    """Show the runs and the edits behind a strategy."""
+    from playbus.service import curating
+
+    if len(words) > 2:
+        raise typer.BadParameter("give an id, or a playbook and an id")
+    with open_parts() as parts:
+        result = curating.why(parts, words[0] if len(words) == 2 else playbook, words[-1], limit=limit)
+    if as_json:
+        return output.print_json(result)
+    strategy = result["strategy"]
+    output.strategies([strategy], why=True)
+    say(f"\nBy {strategy['author']}. {one_line(strategy['rationale'])}")
+    if result["merged"]:
+        output.table(["Id", "Text*"], [(s["id"], s["pattern"]) for s in result["merged"]], "Merged into it")
+    output.table(
+        ["Version#", "By", "Status", "Text*"],
+        [(e["version"], e["by"], e["status"], e["pattern"]) for e in result["edits"]],
+        "Edits",
+    )
+    rows = [(run["id"][:12], run["status"], one_line(run["task"], 100)) for run in result["runs"]]
+    return (
+        output.table(["Run", "Outcome", "Task*"], rows, f"Runs ({len(rows)} of {strategy['evidence_count']:,})")
+        if rows
+        else None
+    )
+
+
+def forget(
+    name: Annotated[str | None, typer.Argument(help="The playbook. Default: every one.", show_default=False)] = None,
+    run: Annotated[list[str] | None, typer.Option(metavar="ID", help="This run.")] = None,
+    agent: Annotated[str | None, typer.Option(metavar="ID", help="All runs of this agent.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Remove a bad source's runs, and the evidence that they gave."""
+    from playbus.service import curating
+
+    with open_parts() as parts:
+        result = curating.forget(parts, name, runs=run or [], agent=agent)
+    output.print_json(result) if as_json else say(f"Forgot {count(result['forgotten'], 'run')}.")
+
+
+def refine(
+    name: Name,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Sweep a playbook: merge, flag conflicts, and retire what is stale, harmful or beyond its size limit."""
+    from playbus.service import curating
+
+    with open_parts() as parts, output.progress() as report:
+        report("Refining", 0, None)
+        result = curating.refine(parts, name, dry_run=dry_run)
+    if as_json:
+        return output.print_json(result)
+    for key, word in (("merged", "merge into"), ("conflicts", "conflicts with")):
+        for pair in result[key]:
+            say(
+                f"{pair['id']}: {one_line(pair['pattern'], 200)}\n"
+                f"  {word} {pair['other_id']}: {one_line(pair['other_pattern'], 200)}"
+            )
+    for entry in result["retired"]:
+        say(f"{entry['id']}: {one_line(entry['pattern'], 200)}\n  retire: {entry['reason']}")
+    done = f"{count(len(result['merged']), 'merge')}, {count(len(result['conflicts']), 'conflict')}, "
+    done += f"{len(result['retired']):,} retired"
+    return say(f"Dry run, nothing changed: {done}." if dry_run else f"Version {result['version']}: {done}.", "bold")
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "operator"
