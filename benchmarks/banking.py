@@ -15,20 +15,17 @@ import random
 import sys
 import tempfile
 import urllib.request
-from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.data import data_folder
 from playbus.client.client import Client
-from playbus.learning.rendering import render
-from playbus.schemas.playbooks import Strategy
 from playbus.service import playbooks
 from playbus.service.parts import Parts
 from playbus.settings import Settings
 
 Case = tuple[str, str]  # a message and its intent
 
-TRAIN_EACH, TEST_EACH, RULES_RECALLED = 8, 10, 2
+TRAIN_EACH, TEST_EACH = 8, 10
 
 
 def cases(split: str, each: int, seed: int) -> list[Case]:
@@ -90,7 +87,6 @@ def main() -> None:
         llm = {"llm": "openai:smollm2", "llm_url": options.url, "llm_concurrency": 1, "llm_timeout": 600}
         settings = Settings.model_validate({"home": folder, **(llm if options.llm else {})})
         with Parts(settings) as parts:
-            parts.ledger.playbooks.create(settings.tenant, "banking", after=None)
             playbooks.policy(parts, "banking", {"min_support": "1"})
             train(agent, settings, training)
             print(playbooks.render_playbook(parts, "banking", task="", budget=None)["text"], file=sys.stderr)
@@ -103,17 +99,20 @@ def main() -> None:
                 return "\n\n".join(f"Message: {text}\nIntent: {intent}" for _, (text, intent) in nearest)
 
             def recalled(message: str) -> str:
-                found = playbooks.search(parts, "banking", message, limit=RULES_RECALLED)
-                return render([Strategy.model_validate(strategy) for strategy in found], task=message).text
+                # The bare rule: given the <playbook> block, a model this small copies it out instead of answering.
+                return str(playbooks.search(parts, "banking", message, limit=1)[0]["pattern"])
 
-            arms: dict[str, Callable[[str], str]] = {
-                "no playbook": lambda _: "",
-                "three nearest examples": nearest_examples,
-                "playbus": recalled,
+            arms = {
+                "no playbook": [""] * len(test),
+                "three nearest examples": [nearest_examples(message) for message, _ in test],
+                "playbus": [recalled(message) for message, _ in test],
             }
             right: dict[str, list[bool]] = {}
-            for name, help_for in arms.items():
-                right[name] = [agent.classify(message, help_for(message)) == intent for message, intent in test]
+            for name, helps in arms.items():
+                # Cases with the same advice go together, so that the server can reuse its prompt cache.
+                order = sorted(range(len(test)), key=helps.__getitem__)
+                answers = {case: agent.classify(test[case][0], helps[case]) for case in order}
+                right[name] = [answers[case] == intent for case, (_, intent) in enumerate(test)]
                 print(f"{name}: {sum(right[name])} of {len(test)}", flush=True)
             for name in list(arms)[:2]:
                 pairs = list(zip(right["playbus"], right[name], strict=True))

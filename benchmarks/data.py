@@ -7,7 +7,7 @@ from pathlib import Path
 from playbus.learning.curation import text_key
 from playbus.learning.edits import State
 from playbus.service.parts import Parts
-from playbus.service.remembering import find_or_create
+from playbus.service.playbooks import find_or_create
 from playbus.storage.database import chunks
 
 

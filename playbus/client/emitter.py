@@ -154,7 +154,7 @@ class Emitter:
         await run_workers(self._parts, self._progress, asyncio.Event())
 
     async def _forward(self) -> None:
-        from playbus.streams.kafka import Producer
+        from playbus.streams.kafka_producer import Producer
 
         producer = Producer(self._parts.settings)
         try:

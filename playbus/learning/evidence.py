@@ -12,6 +12,7 @@ from playbus.schemas.events import Fact, Lesson, Source
 from playbus.schemas.runs import FAILED
 
 _MAX_FACTS = 128
+_OPEN_ENDED = ("habit", "remedy", "argument", "tool", "example", "why")
 _EXAMPLES = 3
 _WEEK = 7 * 24 * 3600
 _HALF_LIFE_WEEKS = 13
@@ -90,7 +91,8 @@ class Support(_Record):
 
 
 def _priority(fact: Fact) -> tuple[int, str]:
-    dispensable = 2 if fact.kind == "detail" or fact.fallback else 0 if fact.kind in ("hold", "label") else 1
+    """A strategy cannot be worded without its error or its text; it can without its hundredth remedy."""
+    dispensable = 2 if fact.kind == "detail" or fact.fallback else int(fact.kind in _OPEN_ENDED)
     return dispensable, hash_of(fact.model_dump())
 
 

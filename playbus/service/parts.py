@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from playbus.storage.search import Search
     from playbus.storage.vectors import Space
     from playbus.streams.bus import Bus
-    from playbus.streams.kafka import KafkaBus
+    from playbus.streams.kafka_producer import KafkaBus
     from playbus.streams.queue import Queue
     from playbus.workers.base import Worker
     from playbus.workers.judging import Judging
@@ -69,7 +69,7 @@ class Parts:
 
     @property
     def kafka(self) -> "KafkaBus":
-        from playbus.streams.kafka import KafkaBus
+        from playbus.streams.kafka_producer import KafkaBus
 
         return self._once("kafka", lambda: KafkaBus(self.settings))
 

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from playbus.errors import InputError, NotFoundError, UnavailableError
 from playbus.learning.edits import rollback_edits
-from playbus.learning.entrance import clean_text
+from playbus.learning.entrance import check_name, clean_text
 from playbus.learning.rendering import render
 from playbus.schemas.base import describe
 from playbus.schemas.playbooks import EVIDENCE_FIELDS, Category, Document, Playbook, Policy, Strategy
@@ -107,13 +107,15 @@ def rollback(parts: Parts, reference: str, version: str) -> dict[str, Any]:
 
 
 def policy(parts: Parts, reference: str, changes: Mapping[str, str]) -> dict[str, Any]:
-    playbook = parts.playbook(reference)
+    """Setting one creates a missing playbook, so that a budget can be in place before the first run."""
     if unknown := changes.keys() - Policy.model_fields.keys():
         raise InputError(f"no policy is named {min(unknown)!r}; there are {', '.join(Policy.model_fields)}")
     try:
-        wanted = Policy.model_validate(playbook.policy.model_dump() | dict(changes))
+        checked = Policy.model_validate(changes).model_dump(exclude_unset=True)
     except ValidationError as error:
         raise InputError(describe(error).replace("field ", "policy ")) from None
+    playbook = find_or_create(parts, reference) if changes else parts.playbook(reference)
+    wanted = playbook.policy.model_copy(update=checked)
     if wanted != playbook.policy:
         commit(parts, playbook, "policy", policy=wanted)
     return wanted.model_dump()
@@ -137,6 +139,13 @@ def delete(parts: Parts, reference: str) -> dict[str, Any]:
     except UnavailableError as error:
         return result | {"warning": f"its vectors stay in the index, unused, until `playbus rebuild`: {error}"}
     return result
+
+
+def find_or_create(parts: Parts, reference: str) -> Playbook:
+    name, tenant, playbooks = check_name(reference, "a playbook's name"), parts.settings.tenant, parts.ledger.playbooks
+    if playbooks.find(tenant, name) is None:
+        playbooks.create(tenant, name, after=playbooks.names(tenant, name).deleted_id)
+    return parts.playbook(name)
 
 
 def check_label(label: str) -> str:

@@ -10,9 +10,8 @@ from playbus.learning.redaction import redact_text
 from playbus.learning.refusals import refuse
 from playbus.learning.screening import screen_text
 from playbus.learning.words import printable
-from playbus.schemas.playbooks import Playbook
 from playbus.service.parts import Parts
-from playbus.service.playbooks import commit
+from playbus.service.playbooks import commit, find_or_create
 from playbus.streams.loop import run_apart
 
 MAX_RULE_CHARACTERS = 8000
@@ -70,10 +69,3 @@ def remember(
     else:
         outcome, reason = "added", f"It replaces {replaces}." if replaces else "It is new."
     return {"outcome": outcome, "id": strategy.id, "reason": reason, "conflicts_with": rivals}
-
-
-def find_or_create(parts: Parts, reference: str) -> Playbook:
-    name, tenant, playbooks = check_name(reference, "a playbook's name"), parts.settings.tenant, parts.ledger.playbooks
-    if playbooks.find(tenant, name) is None:
-        playbooks.create(tenant, name, after=playbooks.names(tenant, name).deleted_id)
-    return parts.playbook(name)

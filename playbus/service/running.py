@@ -42,7 +42,7 @@ async def run_workers(parts: Parts, progress: Progress, stop: asyncio.Event) -> 
 async def _do_chores(parts: Parts, worker: Worker, progress: Progress, stop: asyncio.Event) -> None:
     if not parts.settings.kafka:
         return await do_chores(worker, lambda caused: asyncio.to_thread(parts.queue.send, caused), progress, stop)
-    from playbus.streams.kafka import Producer
+    from playbus.streams.kafka_producer import Producer
 
     producer, turn = Producer(parts.settings), asyncio.Lock()
 
@@ -63,7 +63,7 @@ async def wait_for_servers(parts: Parts, seconds: float, progress: Progress, sto
         try:
             await asyncio.to_thread(lambda: parts.ledger)
             if parts.settings.kafka:
-                from playbus.streams.kafka import Admin
+                from playbus.streams.kafka_admin import Admin
 
                 admin = Admin(parts.settings)
                 await admin.create_topics()

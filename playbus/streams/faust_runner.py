@@ -19,7 +19,9 @@ from playbus.errors import PlaybusError, UnavailableError, first_line
 from playbus.schemas.messages import CONSUMES
 from playbus.settings import Settings
 from playbus.streams.delivery import deliver, pause
-from playbus.streams.kafka import Admin, Producer, as_message, group_name, tls_context, topic_name
+from playbus.streams.kafka import as_message, group_name, tls_context, topic_name
+from playbus.streams.kafka_admin import Admin
+from playbus.streams.kafka_producer import Producer
 from playbus.streams.progress import STALL_SECONDS, Progress
 from playbus.workers.base import Worker
 

@@ -12,7 +12,8 @@ from playbus.errors import UnavailableError
 from playbus.schemas.messages import Stage
 from playbus.settings import Settings
 from playbus.streams.delivery import pause, relay
-from playbus.streams.kafka import Producer, group_name
+from playbus.streams.kafka import group_name
+from playbus.streams.kafka_producer import Producer
 from playbus.streams.progress import Progress
 from playbus.workers.publisher import Publisher
 

@@ -24,6 +24,7 @@ from playbus.workers.base import Send, forward
 Consult = Callable[[Run, Reflection, "Budget"], Awaitable[tuple[Reflection | Proposal, str | None]]]
 
 _OUTAGE_SECONDS = (15, 900)
+_BUDGET_SECONDS = 300  # the budget may be raised in the very moment that a job finds it spent
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +102,7 @@ class Sweeper:
             await self._work(job, send)
         except BudgetSpentError as error:
             midnight = now().replace(hour=0, minute=0, second=0, microsecond=0) + timedelta(days=1)
-            wait = (midnight - now()).total_seconds()
+            wait = min((midnight - now()).total_seconds(), _BUDGET_SECONDS)
             await self._pause(job, str(error), wait, others=wait, whole_stage=False)
         except (UnavailableError, SettingsError) as error:
             asked = min(getattr(error, "retry_after", None) or 0, 24 * 3600)

@@ -290,7 +290,11 @@ def test_an_embedder_that_fails_in_the_middle_of_a_batch_loses_nothing(parts, se
 
     monkeypatch.setattr(embedder._model, "encode", flaky)
     parts.queue.send([wire(record) for record in THREE])
-    stages = [parts.worker(Stage.REFLECTOR), parts.worker(Stage.CURATOR), Deduplicator(parts.ledger, parts.judging(), search)]
+    stages = [
+        parts.worker(Stage.REFLECTOR),
+        parts.worker(Stage.CURATOR),
+        Deduplicator(parts.ledger, parts.judging(), search),
+    ]
     runner = EmbeddedRunner(parts.queue, stages, 100, Progress(Stage))
     asyncio.run(runner.step())
     assert parts.queue.lag()[Stage.DEDUPLICATOR] == 6

@@ -14,7 +14,7 @@ from playbus.storage.outbox import Outbox
 from playbus.storage.reflections import Reflections
 from playbus.streams import embedded, faust_runner
 from playbus.streams.delivery import deliver
-from playbus.streams.kafka import Producer
+from playbus.streams.kafka_producer import Producer
 from tests.support import erring, strategies, wire, workers
 from tools.processes import wait_for
 from tools.topics import read_topic

@@ -11,7 +11,9 @@ from cryptography.hazmat.primitives import serialization
 from playbus.errors import UnavailableError
 from playbus.schemas.messages import Message, Stage, Topic
 from playbus.service import operations
-from playbus.streams.kafka import Admin, Producer, topic_name
+from playbus.streams.kafka import topic_name
+from playbus.streams.kafka_admin import Admin
+from playbus.streams.kafka_producer import Producer
 from tests.support import erring, strategies, workers, write_lines
 from tools.processes import wait_for
 from tools.servers import Kafka, free_port

@@ -199,7 +199,6 @@ def test_an_llm_that_echoes_the_playbook_adds_no_support(llm, parts):
 def test_a_spent_budget_pauses_one_playbook_and_loses_no_run(llm, parts, cli, monkeypatch):
     """Fault 19."""
     monkeypatch.setattr(consulting, "_OUTAGE_SECONDS", (0.1, 0.1))
-    learn(parts, [run(0)])
     playbooks.policy(parts, "p", {"daily_calls": "5"})
     llm.script = lambda request: Raw(delay=1) if "doomed" in request.text else insight(LESSON)
     parts.bus.send([wire(record) for record in failed(*range(1, 9), task="doomed")])

@@ -9,11 +9,12 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from playbus.formats.traces import Accepted
 from playbus.schemas.messages import Message, Stage, Topic
 from playbus.service.parts import Parts
 from playbus.settings import Settings
 from playbus.workers import curator, reflector
-from tests.support import erring, learn, strategies, through, wire
+from tests.support import as_read, erring, fails, learn, ok, run, strategies, through, wire
 from tools import workload
 
 EVENTS = workload.generate(80, seed=5)
@@ -77,6 +78,28 @@ def test_a_bug_that_one_run_sets_off_stops_no_other_and_is_mended_by_a_replay(pa
     assert len(cli.json("dead-letters", "replay", "--all")["replayed"]) == 2
     learn(parts, erring(6))
     assert (strategies(parts)[0].evidence_count, parts.ledger.dead_letters.count()) == (6, 0)
+
+
+ANY_JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=12),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["id", "tool", "name", "a", ""]), inner)
+    ),
+    max_leaves=6,
+)
+ANY_ARGUMENTS = st.dictionaries(st.sampled_from(["id", "order_id", "name", "n"]), ANY_JSON, max_size=3)
+
+
+@settings(max_examples=300)
+@given(ANY_ARGUMENTS, ANY_ARGUMENTS, ANY_JSON, ANY_JSON, ANY_JSON)
+def test_no_run_that_is_admitted_breaks_the_rules(before, after, error, output, expected):
+    steps = [fails("pay", error, **before), fails("pay", "bad id or name", **before), ok("pay", output, **after)]
+    outcome = {"status": "failure", "expected": expected, "feedback": str(error)}
+    (read,) = as_read([run(1, *steps, outcome=outcome, context=after)])
+    if isinstance(read, Accepted):
+        proposal = curator.propose(reflector.reflect(read.event, "p", 1))
+        assert proposal.model_validate_json(proposal.model_dump_json()) == proposal
+        assert all(support.lesson.text for support in proposal.supports)
 
 
 def test_rubbish_on_an_inner_topic_is_a_dead_letter(parts):
