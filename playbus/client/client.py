@@ -1,7 +1,6 @@
 """The entry point of the SDK."""
 
 import atexit
-import concurrent.futures.process  # noqa: F401 (torch needs it, and it cannot be imported at exit)
 import logging
 import multiprocessing
 import multiprocessing.util

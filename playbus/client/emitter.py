@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from playbus.errors import PlaybusError
+from playbus.models.embedder import is_exiting
 from playbus.schemas.messages import CONSUMES, Message, Stage, Topic
 from playbus.service.parts import Parts
 from playbus.streams.loop import LoopThread
@@ -101,7 +102,9 @@ class Emitter:
             time.sleep(0.05)
 
     def _is_quiet(self) -> bool:
-        return not (self._parts.ledger.jobs.unpaused() or self._parts.ledger.strategies.unjudged())
+        """An exit does not wait for the LLM; its jobs stay in the ledger."""
+        ledger = self._parts.ledger
+        return not (ledger.strategies.unjudged() or (not is_exiting() and ledger.jobs.unpaused()))
 
     def _write(self) -> None:
         while not self._closed:

@@ -47,13 +47,27 @@ class Embedder:
         return load_model("SentenceTransformer", self.name, "PLAYBUS_EMBEDDER")
 
 
+def is_exiting() -> bool:
+    """No model can be loaded then: the libraries need thread pools, which Python has shut down."""
+    return getattr(threading, "_SHUTTING_DOWN", False) or not threading.main_thread().is_alive()
+
+
 def load_model(kind: str, name: str, setting: str) -> Any:
+    if is_exiting():
+        raise UnavailableError(f"cannot load the model {name} while the process exits")
+    # What the hub's client raises for a missing model differs by version and by transport.
+    try:
+        with _LOADING:
+            return _load(kind, name)
+    except Exception as error:
+        raise UnavailableError(
+            f"cannot load the model {name}: {first_line(error).rstrip('.')}. "
+            f"Check the network, or set {setting} to a model's folder"
+        ) from error
+
+
+def _load(kind: str, name: str) -> Any:
     """From the cache if it is there, so that a command neither waits for the hub nor needs it."""
-    with _LOADING:
-        return _load(kind, name, setting)
-
-
-def _load(kind: str, name: str, setting: str) -> Any:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import sentence_transformers
     import transformers
@@ -62,14 +76,7 @@ def _load(kind: str, name: str, setting: str) -> Any:
     for library in ("sentence_transformers", "transformers", "huggingface_hub", "httpx"):
         logging.getLogger(library).setLevel(logging.ERROR)
     load = getattr(sentence_transformers, kind)
-    # What the hub's client raises for a missing model differs by version and by transport.
     try:
         return load(name, local_files_only=True)
     except Exception:
-        try:
-            return load(name)
-        except Exception as error:
-            raise UnavailableError(
-                f"cannot load the model {name}: {first_line(error).rstrip('.')}. "
-                f"Check the network, or set {setting} to a model's folder"
-            ) from error
+        return load(name)

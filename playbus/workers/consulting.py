@@ -9,6 +9,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 from playbus.errors import SettingsError, UnavailableError, first_line
+from playbus.models.embedder import is_exiting
 from playbus.models.llm import Llm, LlmOutageError
 from playbus.schemas.base import now
 from playbus.schemas.events import Proposal, Reflection
@@ -77,7 +78,7 @@ class Sweeper:
             if time.monotonic() < self._next_look:
                 return False
             self._next_look = time.monotonic() + _OUTAGE_SECONDS[0]
-        if room := (self._llm.concurrency if self._llm else 1) - len(self._running):
+        if not is_exiting() and (room := (self._llm.concurrency if self._llm else 1) - len(self._running)):
             jobs = await asyncio.to_thread(self._ledger.jobs.claim, self._stage, self._holder, room)
             self._running |= {asyncio.create_task(self._hold_while_working(job, send)) for job in jobs}
         return bool(self._running)

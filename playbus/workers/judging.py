@@ -6,12 +6,13 @@ Models run outside any transaction. Their verdicts become itemised edits, so not
 import asyncio
 from dataclasses import dataclass
 
+from playbus.errors import UnavailableError
 from playbus.learning.edits import Conflict, Edit, Judged, Merge, TextPair, is_merged
 from playbus.learning.entries import Entry, number_of, predecessor_ids
 from playbus.learning.excerpts import quote
 from playbus.learning.replies import Comparison
 from playbus.learning.retiring import retirements
-from playbus.models.embedder import Embedder
+from playbus.models.embedder import Embedder, is_exiting
 from playbus.models.judge import NOMINATE, Judge
 from playbus.models.llm import Llm, LlmOutageError, UnusableReplyError
 from playbus.schemas.playbooks import Playbook, Strategy
@@ -52,7 +53,12 @@ class Judging:
         """
         subjects = (await asyncio.to_thread(self._ledger.strategies.entries, playbook.id, unjudged=True))[:_AT_ONCE]
         edits: list[Edit] = [Judged(entry.strategy.id) for entry in subjects]
-        edits += await self._plan(playbook, subjects, in_playbook=False)
+        try:
+            edits += await self._plan(playbook, subjects, in_playbook=False)
+        except UnavailableError:
+            # A short script's lessons would otherwise never be served. In doubt we keep both; `refine` looks again.
+            if not is_exiting():
+                raise
         await asyncio.to_thread(self._ledger.commits.commit, playbook.id, reason="judging", edits=edits)
 
     async def refine(self, playbook: Playbook, *, dry_run: bool = False) -> list[Edit]:

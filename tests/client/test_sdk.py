@@ -121,7 +121,8 @@ def test_runs_are_learned_at_exit_without_a_flush(config, parts):
     assert [s.evidence_count for s in strategies(parts)] == [3]
 
 
-def test_lessons_that_need_the_judge_are_learned_at_exit_too(config, parts):
+@pytest.mark.parametrize("ending", ["", "import time; time.sleep(3)"], ids=["at once", "while the model loads"])
+def test_lessons_that_need_the_judge_are_learned_at_exit_too(config, parts, ending):
     code = """
 import playbus
 client = playbus.connect()
@@ -129,7 +130,7 @@ for text in ("Always quote prices in euros.", "Never share a tracking link."):
     with client.run("p", task="t") as run:
         run.message("operator", text)
 """
-    python(code, config | {"judge": ""})
+    python(code + ending, config | {"judge": ""})
     assert [s.status for s in strategies(parts)] == ["active"] * 2
 
 
