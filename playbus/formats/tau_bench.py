@@ -1,5 +1,6 @@
 """tau-bench results: the conversation in `traj`, the outcome in `reward`, the expected calls under `info.task`."""
 
+import math
 from typing import Any
 
 from playbus.errors import InputError
@@ -40,6 +41,8 @@ def _outcome(reward: Any) -> dict[str, Any]:
     try:
         score = float(reward)
     except (TypeError, ValueError, OverflowError):
-        raise InputError("field reward: expected a number") from None
+        score = math.nan
+    if not math.isfinite(score):
+        raise InputError("field reward: expected a finite number")
     # The benchmark counts only a full reward as a success.
     return {"status": "success" if score >= 1 - 1e-6 else "failure", "score": score}

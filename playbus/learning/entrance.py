@@ -56,7 +56,7 @@ def admit(record: Any) -> Run | LateOutcome:
         raise InputError("a record must be a JSON object")
     record = _clean(record)
     if isinstance(steps := record.get("steps"), list):
-        _open_arguments(steps)
+        _tidy_steps(steps)
     # An address or an id stays usable: the first is left alone, the second is hashed if it holds a secret.
     kept = {name: record.pop(name) for name in (*_ADDRESS, *_IDS) if record.get(name) not in (None, "")}
     for name in _IDS:
@@ -86,9 +86,11 @@ def safe_payload(raw: str | bytes) -> str:
     return clipped
 
 
-def _open_arguments(steps: list[Any]) -> None:
-    """Arguments given as JSON text are cleaned and redacted as the values they hold."""
+def _tidy_steps(steps: list[Any]) -> None:
+    """Arguments given as JSON text are opened here, to be cleaned and redacted as the values they hold."""
     for step in steps:
+        if isinstance(step, dict) and isinstance(step.get("kind"), str):
+            step["kind"] = step["kind"].strip().lower()
         if isinstance(step, dict) and isinstance(step.get("arguments"), str):
             step["arguments"] = _clean(as_arguments(step["arguments"]), depth=3)
 

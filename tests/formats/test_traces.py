@@ -126,6 +126,12 @@ def test_tau_bench_trials_are_distinct_runs_of_one_task(tmp_path):
     assert events[0].outcome.expected == [{"tool": "pay", "arguments": {"n": 1}}]
 
 
+@pytest.mark.parametrize("reward", ["N/A", float("nan"), float("inf")])
+def test_a_reward_that_is_no_number_is_refused(tmp_path, reward):
+    (record,) = read(tmp_path, json.dumps({"reward": reward, "traj": CHAT}))
+    assert record.reason == "field reward: expected a finite number"
+
+
 def test_every_path_is_checked_before_any_is_read(tmp_path):
     with pytest.raises(InputError, match=r"gone\.json: no such file"):
         sources.find_files([__file__, str(tmp_path / "gone.json")])

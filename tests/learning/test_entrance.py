@@ -31,7 +31,7 @@ def test_a_refusal_names_the_field(record, cause):
 
 def test_loose_spellings_give_the_clean_run():
     clean = admit(run(7, ok("a", x=1), task_id="3", outcome={"status": "success"}))
-    step = {"tool": "a", "arguments": '{"x": 1}', "output": "done", "error": ""}
+    step = {"kind": " Tool", "tool": "a", "arguments": '{"x": 1}', "output": "done", "error": ""}
     loose = {"id": 7, "playbook": " p", "task": "A task", "steps": [step], "task_id": 3, "outcome": "Success"}
     assert admit(loose | {"context": None, "unknown": 1}) == clean
 
