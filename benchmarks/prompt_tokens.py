@@ -3,7 +3,7 @@
     python -m benchmarks.prompt_tokens
 
 The model is scripted. Each reply has two lessons that are new and lie near the playbook's strategies, so the curator
-is asked after every reflection, with a full group of neighbours. Tokens are counted with SmolLM2's tokenizer.
+is asked after nearly every reflection. Tokens are counted with SmolLM2's tokenizer.
 """
 
 import itertools
