@@ -100,7 +100,11 @@ class Masker:
         text = _TIME.sub("<time>", _mask_cases(_PATH.sub("<path>", text)))
         text = self._mask_arguments(text, arguments, keep_options=keep_constants)
         text = self._mask_ids(_AMOUNT.sub("<amount>", text), keep_kinds=keep_constants)
-        text = self._mask_names(text, [*self._people, *self._strangers(text)])
+        # After "to" or "from" stands a service as often as a person; that one is kept where every run names it.
+        cues = "of|for|by" if keep_constants else "of|for|by|to|from"
+        cued = re.findall(rf"\b(?:{cues}) ({_CAPITALISED})\b|\b({_CAPITALISED})['’]s\b", text)
+        named = [word for pair in cued for word in pair if word and not self._is_ordinary(word)]
+        text = self._mask_names(text, [*self._people, *self._strangers(text), *named])
 
         def number(match: re.Match[str]) -> str:
             before, after = match.string[: match.start()], match.string[match.end() :]
