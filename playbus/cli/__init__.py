@@ -66,7 +66,7 @@ def _options(
 
 def main() -> None:
     # Imports and batches make many objects and few cycles; looking for those less often saves a tenth of the time.
-    gc.set_threshold(20_000)
+    gc.set_threshold(100_000)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             # JSON in a pipe is UTF-8 whatever the locale.
@@ -79,3 +79,5 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
+    finally:
+        gc.freeze()  # the last collection would only take apart what the system is about to reclaim
