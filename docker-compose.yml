@@ -12,6 +12,9 @@ x-worker: &worker
     PGPASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD in .env}
     PLAYBUS_QDRANT_URL: http://qdrant:6333
     PLAYBUS_QDRANT_API_KEY: ${QDRANT_API_KEY:?set QDRANT_API_KEY in .env}
+    PLAYBUS_LLM: ${PLAYBUS_LLM:-}
+    PLAYBUS_LLM_URL: ${PLAYBUS_LLM_URL:-}
+    PLAYBUS_LLM_API_KEY: ${PLAYBUS_LLM_API_KEY:-}
     # Reachable by a Prometheus on this network; the port is not published.
     PLAYBUS_MONITOR_HOST: 0.0.0.0
   volumes:
