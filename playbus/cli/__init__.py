@@ -80,4 +80,6 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     finally:
-        gc.freeze()  # the last collection would only take apart what the system is about to reclaim
+        # The last collection only takes apart what the system is about to reclaim. PyTorch reports leaks without it.
+        if "torch" not in sys.modules:
+            gc.freeze()
