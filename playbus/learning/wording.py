@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass
 
+from playbus.learning.answers import answer_rule
 from playbus.learning.calls import code, is_handover, is_lookup
 from playbus.learning.evidence import Seen, Sighting, Support
 from playbus.learning.words import count, join
-from playbus.schemas.base import hash_of
 from playbus.schemas.events import Fact, Lesson, Source
 from playbus.schemas.playbooks import Category
 
 _MAX_REMEDIES = 3
 _MAX_NAMES = 6
-_MAX_EXAMPLES = 6
 _ORIGINS: dict[Source, str] = {
     "error": "The error occurred in",
     "outage": "An outage hit",
@@ -76,10 +75,8 @@ def word(support: Support) -> Wording:
                 f"Check {'each' if len(names) > 1 else 'it'} against {against} before calling."
             )
         case "expected_answer":
-            # Picked by hash, so that the choice settles as runs come in, and is the same in any order.
-            examples = sorted((seen.fact.text for seen in support.of_kind("example")), key=hash_of)[:_MAX_EXAMPLES]
-            quoted = join([f'"{example}"' for example in examples])
-            category, pattern = "helpful", f"The answer is {code(_best(support, 'label'))} for requests like {quoted}."
+            requests = (seen.fact.text for seen in support.of_kind("example"))
+            category, pattern = "helpful", answer_rule(_best(support, "label"), requests)
         case _:
             # Empty if only the runs of strategies that were merged into this one are left.
             advice = _best(support, "advice")

@@ -1,11 +1,14 @@
 """Search by meaning and by keyword. The index catches up first, and only nominates: the ledger has the last word."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import chain
 
 from playbus.errors import SettingsError, UnavailableError
+from playbus.learning.answers import quoted_requests
 from playbus.learning.keywords import blend, term_set, terms
 from playbus.models.embedder import Embedder
 from playbus.schemas.playbooks import Strategy
@@ -18,6 +21,8 @@ from playbus.storage.vectors import Space
 _STRATEGIES_PER_STEP = 512
 # How many strategies meaning and keywords each put forward, at least. Up to this limit, scores do not depend on it.
 _NOMINEES = 40
+# How many of its quoted requests a rule's whole text counts for.
+_WEIGHT_OF_WHOLE = 2
 
 
 class Search:
@@ -169,10 +174,17 @@ class Search:
         patterns = {point_id(playbook_id, s.id, _as_words(s.pattern), space.model): s.pattern for s in strategies}
         vectors = self._ledger.vectors.get(playbook_id, patterns)
         if missing := [id for id in patterns if id not in vectors]:
-            new = dict(zip(missing, self._embed(space, [patterns[id] for id in missing]), strict=True))
+            new = dict(zip(missing, self._embed_rules(space, [patterns[id] for id in missing]), strict=True))
             self._ledger.vectors.put(playbook_id, new)
             vectors |= new
         return [vectors[id] for id in patterns]
+
+    def _embed_rules(self, space: Space, patterns: list[str]) -> list[list[float]]:
+        """A rule that quotes requests lies amid them. Embedded only whole, it is found less often by the next one."""
+        texts = [[pattern] * _WEIGHT_OF_WHOLE + quoted_requests(pattern) for pattern in patterns]
+        distinct = list(dict.fromkeys(chain.from_iterable(texts)))
+        vectors = dict(zip(distinct, self._embed(space, distinct), strict=True))
+        return [_mean([vectors[text] for text in own]) if len(set(own)) > 1 else vectors[own[0]] for own in texts]
 
     def _embed(self, space: Space, texts: list[str]) -> list[list[float]]:
         check_space(space, self._embedder.name, self._embedder.size)
@@ -192,6 +204,13 @@ def check_space(space: Space, model: str, size: int | None = None) -> None:
 def _as_words(text: str) -> str:
     """Tool names are embedded as the words that they are made of."""
     return text.replace("_", " ").replace("`", "")
+
+
+def _mean(vectors: list[list[float]]) -> list[float]:
+    """Of length 1, like each of them."""
+    total = [math.fsum(column) for column in zip(*vectors, strict=True)]
+    length = math.hypot(*total) or 1.0
+    return [value / length for value in total]
 
 
 def _terms(strategy: Strategy) -> frozenset[str]:

@@ -29,9 +29,10 @@ FRAUD_ONLY = TRAIN[2:]
 
 
 def agent(example, advice):
-    for answer, requests in re.findall(r"`(\w+)` for requests like (.*)", advice):
-        if example["input"].split()[0] in requests:
-            return answer
+    for line in advice.splitlines():
+        answer = re.search(r"`(\w+)`", line)
+        if answer and example["input"].split()[0] in line.partition("requests like")[2]:
+            return answer[1]
     return "general"
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from playbus.learning.answers import quoted_requests
 from playbus.learning.curation import propose, text_key
 from playbus.learning.entrance import admit
 from playbus.learning.reflection import reflect
@@ -88,8 +89,16 @@ def test_feedback_is_a_lesson_without_the_case_it_came_from(feedback, lesson):
 def test_requests_are_tied_to_the_label_that_was_expected():
     tasks = {1: "My top-up of $40 bounced", 2: "Why was it declined?"}
     (rule,) = rules_from(*(run(n, task=task, outcome={"expected": "top_up_failed"}) for n, task in tasks.items()))
-    assert rule.startswith("The answer is `top_up_failed` for requests like ")
-    assert ('"My top-up of <amount> bounced"' in rule, '"Why was it declined?"' in rule) == (True, True)
+    assert rule.endswith('", reply with `top_up_failed`.')
+    assert sorted(quoted_requests(rule)) == ["My top-up of <amount> bounced", "Why was it declined?"]
+
+
+def test_a_label_rule_quotes_eight_requests_whatever_they_hold():
+    tasks = [f'Say "{letter}", reply with `x` or "y"' for letter in "abcdefghijk"]
+    (rule,) = rules_from(*(run(n, task=task, outcome={"expected": "echo"}) for n, task in enumerate(tasks)))
+    assert len(quoted := set(quoted_requests(rule))) == 8
+    assert quoted < {task.replace('"', "'") for task in tasks}
+    assert quoted_requests('Never say "sorry" or "oops".') == []
 
 
 def test_feedback_that_only_gives_the_answer_is_no_lesson():

@@ -34,7 +34,7 @@ def advice(client):
 def test_examples_with_one_answer_make_one_rule_that_is_served_at_once(client, parts):
     assert advice(client) == ""
     first = client.learn_from("p", example=CHARGED, prediction="shipping", feedback="Wrong: it should be billing.")
-    assert 'The answer is `billing` for requests like "I was charged twice".' in advice(client)
+    assert 'For requests like "I was charged twice", reply with `billing`.' in advice(client)
     second = client.learn_from("p", example={"ticket": "Invoice INV-2041 is wrong", "expected": "billing"})
     (strategy,) = strategies(parts)
     assert [result["strategies"][0]["id"] for result in (first, second)] == [strategy.id] * 2
@@ -46,11 +46,11 @@ def test_examples_with_one_answer_make_one_rule_that_is_served_at_once(client, p
 @pytest.mark.parametrize(
     ("example", "prediction", "feedback", "rule"),
     [
-        ({"input": "The site is down", "expected": "P1"}, "P3", None, '`P1` for requests like "The site is down"'),
+        ({"input": "The site is down", "expected": "P1"}, "P3", None, 'like "The site is down", reply with `P1`'),
         ({"input": "The site is down", "expected": "P1"}, "P1", None, "`P1`"),
-        ({"input": "What is 120 + 305?", "expected": 425}, 415, None, '`425` for requests like "What is 120 + 305?"'),
+        ({"input": "What is 120 + 305?", "expected": 425}, 415, None, 'like "What is 120 + 305?", reply with `425`'),
         ({"input": "Is it spam?", "expected": False}, True, None, "`false`"),
-        ({"input": {"ticket": "退款"}, "expected": {"team": "财务"}}, None, None, '`财务` for requests like "退款"'),
+        ({"input": {"ticket": "退款"}, "expected": {"team": "财务"}}, None, None, 'like "退款", reply with `财务`'),
         ({"input": "Hours?", "expected": "We open at nine. " * 9}, "No idea", None, 'expected answer is "We open at'),
         ({"input": "Refund me"}, "Done", "Always ask for the order number.", "] Always ask for the order number.\n"),
         ({"input": "Card declined"}, "tech", "It should be billing", '"Card declined", the answer "tech" got this'),
@@ -74,9 +74,7 @@ def test_a_secret_is_not_stored_and_an_order_is_not_served(client, parts):
 def test_the_fleet_cannot_write_an_order_into_a_rule_that_was_taught(client, parts):
     client.learn_from("p", example=CHARGED)
     through(parts, [wire(run(1, task=ORDER, outcome={"status": "failure", "expected": "billing"}))])
-    assert [s.pattern for s in strategies(parts)] == [
-        'The answer is `billing` for requests like "I was charged twice".'
-    ]
+    assert [s.pattern for s in strategies(parts)] == ['For requests like "I was charged twice", reply with `billing`.']
 
 
 def test_a_new_answer_for_the_same_input_replaces_the_old_one(client):
@@ -84,7 +82,7 @@ def test_a_new_answer_for_the_same_input_replaces_the_old_one(client):
     client.learn_from("p", example=CHARGED | {"expected": "fraud"})
     assert ("`billing`" in advice(client), "`fraud`" in advice(client)) == (False, True)
     client.learn_from("p", example={"input": "Send my invoice", "expected": "billing"})
-    assert '`billing` for requests like "Send my invoice".' in advice(client)
+    assert 'For requests like "Send my invoice", reply with `billing`.' in advice(client)
 
 
 def test_what_a_person_retired_stays_retired(client, parts):
@@ -115,4 +113,4 @@ def test_an_llm_words_the_lesson_within_the_budget_and_rules_stand_in_beyond_it(
     result = client.learn_from("p", example=CHARGED, prediction="shipping")
     assert (len(llm.requests), result["model"]) == (2, None)
     assert "budget of p is spent" in result["note"]
-    assert "The answer is `billing`" in advice(client)
+    assert "reply with `billing`" in advice(client)

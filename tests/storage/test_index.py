@@ -285,6 +285,15 @@ def test_many_texts_are_embedded_at_once_and_as_strategies_are(parts, search, em
     assert search.nearest_many(playbook_id, rules[:1], 1, anything)[0][0][1] < 0.5
 
 
+def test_a_rule_lies_nearer_to_each_request_that_it_quotes_than_its_text_does(parts, search, embedder):
+    requests = ["I was charged twice", "Where is my invoice?", "The total looks too high", "Can I pay next month?"]
+    learn(parts, [run(n, task=task, outcome={"expected": "billing"}) for n, task in enumerate(requests)])
+    results = search.nearest_many(parts.playbook("p").id, requests, 1, anything)
+    text, *vectors = embedder.embed([results[0][0][0].pattern.replace("`", ""), *requests])
+    for ((_, cosine),), vector in zip(results, vectors, strict=True):
+        assert sum(x * y for x, y in zip(text, vector, strict=True)) + 0.05 < cosine < 1
+
+
 def test_the_neighbours_of_strategies_are_found_without_embedding_them_again(parts, search, embedder, monkeypatch):
     playbook_id = store(parts, ["Call `get_order` first", "Never deploy on Friday", "Pay by card"])
     strategies = parts.ledger.strategies.all(playbook_id)
