@@ -1,22 +1,23 @@
 """How well the judge merges rules and flags conflicts, beside a cosine threshold on the same pairs.
 
-    python -m benchmarks.judge [--model NAME] [--embedder NAME] [--mistakes]
+    python -m benchmarks.judge [--model NAME] [--second NAME|none] [--embedder NAME] [--mistakes]
 
 All pairs are model-labelled. The shared ones are read from the folder that PLAYBUS_TEST_DATA names.
 """
 
 import argparse
 import json
-import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.data import data_folder
 from playbus.models.embedder import Embedder
-from playbus.models.judge import DEFAULT_MODEL, Judge
+from playbus.models.judge import Judge
+from playbus.models.nli import LARGE_MODEL, SMALL_MODEL
 from playbus.settings import Settings
 
-OWN_PAIRS = Path(__file__).parent.parent / "tests" / "models" / "pairs.jsonl"
+OWN_PAIRS = Path(__file__).parent.parent / "tests" / "models"
 BASELINE = 0.85
 
 Row = dict[str, str]
@@ -27,13 +28,10 @@ def read(path: Path) -> list[Row]:
 
 
 def sets() -> Iterator[tuple[str, list[Row]]]:
-    if folder := os.environ.get("PLAYBUS_TEST_DATA"):
-        yield "rule-pairs.jsonl", read(Path(folder) / "rule-pairs.jsonl")
-    else:
-        print("PLAYBUS_TEST_DATA is not set, so rule-pairs.jsonl is left out.")
-    own = read(OWN_PAIRS)
-    for half in ("tuning", "held-out"):
-        yield f"pairs.jsonl, {half} half", [row for row in own if row["half"] == half]
+    for file in ("pairs.jsonl", "reworded.jsonl"):
+        for half in ("tuning", "held-out"):
+            yield f"{file}, {half} half", [row for row in read(OWN_PAIRS / file) if row["half"] == half]
+    yield "rule-pairs.jsonl", read(data_folder() / "rule-pairs.jsonl")
 
 
 def share(part: int, whole: int) -> str:
@@ -56,13 +54,15 @@ def line(*cells: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--model", default=SMALL_MODEL)
+    parser.add_argument("--second", default=LARGE_MODEL)
     parser.add_argument("--mistakes", action="store_true", help="list the pairs that the judge gets wrong")
     parser.add_argument("--embedder", default=Settings().embedder)
     options = parser.parse_args()
     embedder = Embedder(options.embedder)
-    judge = Judge(embedder, options.model)
-    judge.compare([("Load the model first.", "Load the model at the start.")], [1.0])
+    judge = Judge(embedder, options.model, None if options.second == "none" else options.second)
+    for model in filter(None, (judge.first, judge.second)):
+        model.load()
     for name, rows in sets():
         firsts, seconds = (embedder.embed([row[side] for row in rows]) for side in "ab")
         cosines = [sum(x * y for x, y in zip(a, b, strict=True)) for a, b in zip(firsts, seconds, strict=True)]

@@ -1,8 +1,9 @@
-"""Refine the ACE paper's online-trained AppWorld playbook, and print each merge so that it can be read.
+"""Refine one of the ACE paper's AppWorld playbooks, and print each merge so that it can be read.
 
-python -m benchmarks.refine
+python -m benchmarks.refine [online|offline]
 """
 
+import argparse
 import re
 import tempfile
 from pathlib import Path
@@ -12,9 +13,13 @@ from playbus.service import curating
 from playbus.service.parts import Parts
 from playbus.settings import Settings
 
+FILES = {"online": "appworld_online_trained_playbook.txt", "offline": "appworld_offline_trained_no_gt_playbook.txt"}
+
 
 def main() -> None:
-    text = (data_folder() / "playbooks/ace-appworld/appworld_online_trained_playbook.txt").read_text(encoding="utf-8")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("playbook", nargs="?", choices=FILES, default="online")
+    text = (data_folder() / "playbooks/ace-appworld" / FILES[parser.parse_args().playbook]).read_text(encoding="utf-8")
     bullets = [match.strip() for match in re.findall(r"(?ms)^\[\w+-\d+\] (.*?)(?=^\[\w+-\d+\] |^## |\Z)", text)]
     with tempfile.TemporaryDirectory() as folder, Parts(Settings(home=Path(folder))) as parts:
         distinct = state_all(parts, "appworld", bullets)

@@ -31,6 +31,7 @@ class Settings(BaseModel):
     qdrant_api_key: SecretStr | None = None
     embedder: str = DEFAULT_EMBEDDER  # unless it is named, a ledger keeps the model that made its vectors
     judge: str | None = None  # the default model; "none" merges only equal text
+    second_judge: str | None = None  # the default model; "none" keeps long and doubtful paraphrases apart
 
     llm: str | None = Field(default=None, pattern=r"^(openai|anthropic):.+")
     llm_url: str | None = Field(default=None, pattern=r"^https?://[^\s/]+")

@@ -4,11 +4,10 @@ import re
 from difflib import SequenceMatcher
 
 from playbus.learning import guard_words as english
-from playbus.learning.guard_reading import Part, Rule, Token, read
+from playbus.learning.guard_reading import Part, Rule, Token
 
 _CUMULATIVE = {english.stem(word) for word in english.CUMULATIVE}
 _LARGELY = 0.4
-_CLAUSE_BREAK = re.compile(r"(?<=[.!?;:])\s+|,? (?:and )?\(\d\) ")
 
 
 def missing(rule: Rule, other: Rule, part: Part | None = None) -> set[str]:
@@ -36,27 +35,9 @@ def own_words(a: Rule, b: Rule) -> int:
     return min(len(missing(a, b)), len(missing(b, a)))
 
 
-def claims(rule: Rule, other: Rule, entailed: bool) -> list[str]:
-    """The clauses of the rule that the other may lack.
-
-    NLI overlooks a new clause in a long rule, so one made largely of new words is doubted even if `entailed`.
-    """
-    own = missing(rule, other) - english.VAGUE
-    if rule.short:
-        return [rule.core] if own and not entailed else []
-    clauses = _CLAUSE_BREAK.split(rule.core)
-    # Before a long body that both share, a heading that says more names the same setting more closely.
-    theirs = (missing(other, rule) - english.VAGUE) & read(other.heading).keys()
-    if rule.heading and other.heading and not theirs:
-        clauses = clauses[1:]
-    shares = {clause: len(read(clause).everything & own) / (len(read(clause).keys()) or 1) for clause in clauses}
-    return [clause for clause, share in shares.items() if share > (_LARGELY if entailed else 0)]
-
-
-def premises(claim: str, rule: Rule) -> list[str]:
-    """Where in the rule a claim might be made: in the whole, or in the clause most like it."""
-    words = read(claim).keys()
-    return [rule.text, max(_CLAUSE_BREAK.split(rule.text), key=lambda clause: len(read(clause).everything & words))]
+def own(rule: Rule, other: Rule) -> set[str]:
+    """What is `missing`, less the words that only pad a rule."""
+    return missing(rule, other) - english.VAGUE
 
 
 def in_like_units(a: Rule, b: Rule) -> tuple[str, str]:

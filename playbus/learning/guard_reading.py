@@ -51,10 +51,10 @@ _TOKEN = re.compile(
     |(?P<number>(?P<currency>[$€£])?(?P<value>-?\d+(?:,\d{{3}})*(?:\.\d+)?|\b(?i:{"|".join(english.NUMBERS)})\b)
         (?:[ -]?(?P<unit>%|(?i:{"|".join(sorted(filter(str.isalpha, english.UNITS), key=len, reverse=True))})s?\b))?
         (?!\w|[.:/-]\d))
-    |(?P<code>--?[A-Za-z][\w-]*|[<>=!]=|(?<=\s)[<>*+](?=\s)
+    |(?P<code>(?<!\w['"])--?[A-Za-z][\w-]*|[<>=!]=|(?<=\s)[<>*+](?=\s)
         |(?<!\w)[/~@#$.:][\w./-]*\w/?
         |(?:[\w.*-]+/)+(?![\w.*-])|[\w/-]+(?:(?:\.|::)\w[\w-]*)+|\w+(?=\(\))
-        |(?:[A-Za-z]+-)+\d\w*|\d[\d:/-]*\d\b|\w*[_\d]\w*|[A-Z]{(2,)}(?:/[A-Z]{(2,)}){(2,)}|[A-Za-z]*[a-z][A-Z]\w*|[A-Za-z](?:\+\+|\#))
+        |(?:[A-Za-z]+-)+\d\w*|\d[\d:/-]*\d\b|\w*[_\d]\w*|[A-Za-z]*[a-z][A-Z]\w*|[A-Za-z](?:\+\+|\#))
     |(?P<word>(?i:non-)?[^\W\d_]+)-?
     |(?P<mark>[.;:!?,()—–]|(?<=\s)-(?=\s))
     |(?P<symbol>[^\s"'\[\]/-])""",

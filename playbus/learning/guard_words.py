@@ -149,7 +149,6 @@ _NEGATING_PREFIXES = ("un", "in", "im", "ir", "il", "non", "dis", "de", "a")
 
 
 @lru_cache(maxsize=8192)
-@lru_cache(maxsize=8192)
 def stem(word: str) -> str:
     """Crude, but equal for the forms of one verb or noun."""
     word = re.sub(r"(?<=..)i(?:es|ed)$", "y", word)

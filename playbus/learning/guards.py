@@ -224,7 +224,9 @@ def _numbers(a: Rule, b: Rule) -> Difference | None:
         return Difference("They differ in a number.") if a.figures - b.figures and b.figures - a.figures else None
     reason = f"They differ in a number: {_listed(a, only_a, b, only_b)}."
     if only_a | only_b == {"1"}:
-        return Difference(reason, choice=True)
+        # In a long rule, "one" is seldom a count, and its clause must still follow from the other rule.
+        is_word = (a if only_a else b).shown("1").lower() == "one"
+        return None if is_word and not (a.short or b.short) else Difference(reason, choice=True)
     if len(only_a) != 1 or len(only_b) != 1 or _names_a_case(a, min(only_a)) or _names_a_case(b, min(only_b)):
         return Difference(reason)
     if own_words(a, b) >= _OTHER_SUBJECT:

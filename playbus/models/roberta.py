@@ -1,33 +1,18 @@
-"""The default judge's network, on torch alone: importing transformers takes longer than most sweeps do."""
+"""The first judge's network: RoBERTa."""
 
-import json
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import torch
-from tokenizers import Tokenizer
 from torch.nn import functional
 
-from playbus.models.hub import model_file
+from playbus.models.encoder import Encoder
 
 _FIRST_POSITION = 2  # RoBERTa counts from after its padding token
 _TOKENS_PER_BATCH = 512
 
 
-class Roberta:
-    """RoBERTa with a head that classifies a pair of texts."""
-
-    def __init__(self, name: str) -> None:
-        from safetensors.torch import load_file
-
-        self._config = json.loads(Path(model_file(name, "config.json")).read_text(encoding="utf-8"))
-        self._weights = load_file(model_file(name, "model.safetensors"))
-        self._tokenizer = Tokenizer.from_file(model_file(name, "tokenizer.json"))
-        self._tokenizer.no_padding()
-        self._tokenizer.no_truncation()
-        self.labels: dict[Any, str] = self._config["id2label"]
-
+class Roberta(Encoder):
     def fits(self, pair: tuple[str, str]) -> bool:
         return bool(len(self._tokenizer.encode(*pair)) + _FIRST_POSITION <= self._config["max_position_embeddings"])
 
@@ -53,23 +38,10 @@ class Roberta:
             attended = self._attend(f"{layer}.attention.self", states, starts)
             if number == last:  # the head reads each sequence's first token alone
                 states, attended = states[starts[:-1]], attended[starts[:-1]]
-            states = self._add(f"{layer}.attention.output", attended, states)
-            inner = functional.gelu(self._linear(f"{layer}.intermediate.dense", states))
-            states = self._add(f"{layer}.output", inner, states)
+            states = self._after_attention(layer, attended, states)
         return self._linear("classifier.out_proj", self._linear("classifier.dense", states).tanh())
 
     def _attend(self, name: str, states: Any, starts: list[int]) -> Any:
-        shape = len(states), self._config["num_attention_heads"], -1
-        parts = [self._linear(f"{name}.{p}", states).view(shape).transpose(0, 1) for p in ("query", "key", "value")]
+        parts = [self._heads(f"{name}.{part}", states) for part in ("query", "key", "value")]
         each = [functional.scaled_dot_product_attention(*(p[:, a:b] for p in parts)) for a, b in pairwise(starts)]
         return torch.cat(each, dim=1).transpose(0, 1).flatten(1)
-
-    def _add(self, name: str, inputs: Any, states: Any) -> Any:
-        return self._normal(name, self._linear(f"{name}.dense", inputs) + states)
-
-    def _linear(self, name: str, inputs: Any) -> Any:
-        return functional.linear(inputs, self._weights[f"{name}.weight"], self._weights[f"{name}.bias"])
-
-    def _normal(self, name: str, inputs: Any) -> Any:
-        weight, bias = (self._weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
-        return functional.layer_norm(inputs, weight.shape, weight, bias, self._config["layer_norm_eps"])

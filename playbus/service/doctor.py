@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from playbus.errors import PlaybusError, SettingsError
+from playbus.errors import PlaybusError, SettingsError, UnavailableError
 from playbus.learning.words import count
 from playbus.schemas.messages import CONSUMES, Stage, Topic
 from playbus.service.parts import Parts
@@ -38,6 +38,9 @@ def examine(parts: Parts) -> Iterator[dict[str, Any]]:
     ]
     if settings.judge != "none":
         checks.append(("judge", _judge, "Check PLAYBUS_JUDGE; with none, only equal texts are merged."))
+        if settings.second_judge != "none":
+            remedy = "Check PLAYBUS_SECOND_JUDGE; with none, fewer paraphrases are merged."
+            checks.append(("second judge", _second_judge, remedy))
     if settings.llm:
         checks.append(("llm", _llm, "Check PLAYBUS_LLM, PLAYBUS_LLM_URL and the API key."))
     failed = set()
@@ -111,8 +114,20 @@ def _embedder(parts: Parts) -> str:
 def _judge(parts: Parts) -> str:
     judge = parts.judge
     assert judge
-    judge.load()
-    return judge.name
+    judge.first.load()
+    return judge.first.name
+
+
+def _second_judge(parts: Parts) -> str:
+    judge = parts.judge
+    assert judge and judge.second
+    try:
+        judge.second.load()
+    except UnavailableError as error:
+        if parts.settings.second_judge:
+            raise
+        return f"none, so fewer paraphrases are merged: {error}"
+    return judge.second.name
 
 
 class _NoBudget:

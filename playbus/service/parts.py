@@ -118,10 +118,14 @@ class Parts:
 
     @property
     def judge(self) -> "Judge | None":
-        from playbus.models.judge import DEFAULT_MODEL, Judge
+        from playbus.models.judge import Judge
+        from playbus.models.nli import LARGE_MODEL, SMALL_MODEL
 
-        name = self.settings.judge or DEFAULT_MODEL
-        return None if name == "none" else self._once("judge", lambda: Judge(self.embedder, name), self._models)
+        first, second = self.settings.judge or SMALL_MODEL, self.settings.second_judge or LARGE_MODEL
+        if first == "none":
+            return None
+        names = first, None if second == "none" else second
+        return self._once("judge", lambda: Judge(self.embedder, *names), self._models)
 
     @property
     def search(self) -> "Search":

@@ -7,13 +7,14 @@ import asyncio
 from dataclasses import dataclass
 
 from playbus.errors import UnavailableError
+from playbus.learning.comparing import NOMINATE
 from playbus.learning.edits import Conflict, Edit, Judged, Merge, TextPair, is_merged
 from playbus.learning.entries import Entry, number_of, predecessor_ids
 from playbus.learning.excerpts import quote
 from playbus.learning.replies import Comparison
 from playbus.learning.retiring import retirements
 from playbus.models.embedder import Embedder, is_exiting
-from playbus.models.judge import NOMINATE, Judge
+from playbus.models.judge import Judge
 from playbus.models.llm import Llm, LlmOutageError, UnusableReplyError
 from playbus.schemas.playbooks import Playbook, Strategy
 from playbus.storage.database import chunks
@@ -146,6 +147,7 @@ class Judging:
         for part in chunks([pair for pair in pairs if pair.texts not in known], _AT_ONCE):
             verdicts = await asyncio.to_thread(self._judge.compare, [p.texts for p in part], [p.cosine for p in part])
             new: dict[TextPair, str] = {}
+            for_now = {pair.texts for pair, verdict in zip(part, verdicts, strict=True) if not verdict.lasting}
             for pair, verdict in zip(part, verdicts, strict=True):
                 new[pair.texts] = verdict.relation
                 supported = {seen.fact.text for seen in pair.subject.support.of_kind("support")}
@@ -158,7 +160,9 @@ class Judging:
                     new[pair.texts] = (
                         "distinct" if (answer, verdict.relation) == ("same", "conflict") else answer or verdict.relation
                     )
-            await asyncio.to_thread(self._ledger.pairs.remember, playbook.id, new)
+                    for_now -= {pair.texts} if answer else set()
+            lasting = {texts: relation for texts, relation in new.items() if texts not in for_now}
+            await asyncio.to_thread(self._ledger.pairs.remember, playbook.id, lasting)
             known |= new
         return known
 

@@ -6,12 +6,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from playbus.errors import UnavailableError
-from playbus.learning import guard_foreign, guards
+from playbus.learning import guard_claims, guard_foreign, guards
 from playbus.learning.guard_reading import read
-from playbus.models.judge import Judge, _CrossEncoder
+from playbus.models.hub import model_file
+from playbus.models.judge import Judge
+from playbus.models.nli import CrossEncoder, Nli
 
-ROWS = [json.loads(line) for line in (Path(__file__).parent / "pairs.jsonl").read_text(encoding="utf-8").splitlines()]
-PAIRS = [row for row in ROWS if row["half"] == "tuning"]
+
+def labelled(file):
+    rows = map(json.loads, (Path(__file__).parent / file).read_text(encoding="utf-8").splitlines())
+    return [row for row in rows if row["half"] == "tuning"]
+
+
+PAIRS = labelled("pairs.jsonl")
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +86,7 @@ def test_the_model_is_not_loaded_where_words_or_cosines_decide(embedder):
     judge = Judge(embedder)
     verdicts = judge.compare([("Ask", "ask."), ("Ask", "Ship"), ("Always retry", "Never retry")], [1.0, 0.1, 0.9])
     assert [verdict.relation for verdict in verdicts] == ["same", "distinct", "conflict"]
-    assert "_model" not in vars(judge)
+    assert "_network" not in vars(judge.first) | vars(judge.second)
 
 
 @pytest.mark.parametrize(
@@ -98,18 +105,46 @@ def test_the_model_is_not_loaded_where_words_or_cosines_decide(embedder):
 def test_rules_about_other_things_are_distinct_without_the_model(embedder, first, second, cosine):
     judge = Judge(embedder)
     assert judge.compare([(first, second)], [cosine])[0].relation == "distinct"
-    assert "_model" not in vars(judge)
+    assert "_network" not in vars(judge.first) | vars(judge.second)
 
 
-def test_the_default_model_scores_as_it_does_under_sentence_transformers(judge):
+@pytest.mark.parametrize("which", ["first", "second"])
+def test_a_default_model_scores_as_it_does_under_sentence_transformers(judge, which, monkeypatch):
+    monkeypatch.setattr("torch.jit.script", lambda function: function, raising=False)
     pairs = [(row["a"], row["b"]) for row in PAIRS[:3]] + [("", "部署 </s> <mask>"), ("Wait. " * 250, "Go on now.")]
     pairs += [("Ship it.", "Do not ship it.")]
-    theirs = _CrossEncoder(judge.name)
-    for ours, expected in zip(judge._model.predict(pairs), theirs.predict(pairs), strict=True):
-        assert ours == pytest.approx(expected, abs=0.001)
+    model = getattr(judge, which)
+    model_file(model.name, "tokenizer_config.json")  # only sentence-transformers needs it, for the longest input
+    ours, theirs = model._network, CrossEncoder(model.name, "")
+    theirs._model.float()
+    for scores, expected in zip(ours.predict(pairs), theirs.predict(pairs), strict=True):
+        assert scores == pytest.approx(expected, abs=0.001)
     sizes = [("a" + " a" * n, "b") for n in range(503, 511)]
-    assert [judge._model.fits(pair) for pair in sizes] == [theirs.fits(pair) for pair in sizes]
+    assert [ours.fits(pair) for pair in sizes] == [theirs.fits(pair) for pair in sizes]
     assert {theirs.fits(pair) for pair in sizes} == {True, False}
+
+
+def test_a_deberta_model_is_read_from_a_folder(judge):
+    folder = Path(model_file(judge.second.name, "config.json")).parent
+    pair = ("Ship it.", "Do not ship it.")
+    assert Nli(str(folder), "").chances([pair])[pair]["contradiction"] > 0.9
+
+
+def test_a_long_rule_is_merged_with_its_rewording_but_not_with_a_reworded_opposite(judge):
+    rows = [row for row in labelled("reworded.jsonl") if row["label"] != "distinct"]
+    verdicts = judge.compare([(row["a"], row["b"]) for row in rows])
+    merged = [row["label"] for row, verdict in zip(rows, verdicts, strict=True) if verdict.relation == "same"]
+    assert set(merged) == {"same"}
+    assert len(merged) >= 0.65 * len(rows) / 2
+
+
+@pytest.mark.parametrize(("second", "lasting"), [(None, True), ("/no/such/model", False)])
+def test_without_the_second_judge_a_long_rewording_is_kept(embedder, judge, second, lasting):
+    row = labelled("reworded.jsonl")[4]
+    pairs = [(row["a"], row["b"]), ("Back off on 429", "On a 429, back off")]
+    assert [verdict.relation for verdict in judge.compare(pairs)] == ["same", "same"]
+    verdicts = Judge(embedder, second=second).compare(pairs)
+    assert [(v.relation, v.lasting) for v in verdicts] == [("distinct", lasting), ("same", True)]
 
 
 def test_a_rule_that_adds_a_fact_is_kept(judge):
@@ -137,7 +172,7 @@ def test_a_model_that_fails_is_an_outage(judge, monkeypatch):
     def fail(*args, **kwargs):
         raise RuntimeError("out of memory")
 
-    monkeypatch.setattr(judge._model, "predict", fail)
+    monkeypatch.setattr(judge.first._network, "predict", fail)
     with pytest.raises(UnavailableError, match="out of memory"):
         judge.compare([("Keep replies short.", "Write brief replies.")], [0.9])
 
@@ -156,3 +191,5 @@ def test_the_guards_read_any_text(first, second):
     guards.separate(a, b)
     guards.denies_more(a, b)
     guard_foreign.opposite(a, b)
+    guard_claims.claims(a, b, denials=True)
+    guard_claims.rival_phrases(a, b)

@@ -7,7 +7,8 @@ from datetime import timedelta
 import pytest
 
 import playbus
-from playbus.models.judge import Judge, Verdict
+from playbus.learning.comparing import Verdict
+from playbus.models.judge import Judge
 from playbus.schemas.base import now
 from playbus.service import curating, playbooks, recalling, remembering, versions
 from playbus.service.parts import Parts
@@ -77,6 +78,20 @@ def test_a_rollback_undoes_a_merge(parts):
     assert states(parts) == [("active", 4), ("superseded", 2)]
     versions.rollback(parts, "p", "1")
     assert states(parts) == [("active", 2)] * 2
+
+
+def test_what_was_kept_apart_while_the_second_judge_was_away_is_judged_again(parts, embedder, judge, caplog):
+    parts._models["judge"] = Judge(embedder, second="/no/such/model")
+    rules = [
+        "When uploading large video files, split them into chunks and upload the chunks with resumable sessions, then "
+        "compare the checksum returned by the server with the local checksum to confirm that the file arrived intact.",
+        "Large video files should be uploaded in chunks through resumable sessions. Afterwards, confirm that the file "
+        "is intact by checking the server's checksum against the local one.",
+    ]
+    assert [remember(parts, rule)["outcome"] for rule in rules] == ["added", "added"]
+    assert "set PLAYBUS_SECOND_JUDGE" in caplog.text
+    parts._models["judge"] = judge
+    assert len(curating.refine(parts, "p")["merged"]) == 1
 
 
 def test_racing_writers_of_two_wordings_make_one_rule(parts):
