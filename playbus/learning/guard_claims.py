@@ -9,6 +9,7 @@ from playbus.learning.guard_overlap import own
 from playbus.learning.guard_reading import Rule, read
 
 _CLAUSE_BREAK = re.compile(r"(?<=[.!?;:])\s+|,? (?:and )?\(\d\) ")
+_JOINT = re.compile(r",? and (?:that |then |also )?|, ")
 _BEFORE_A_NOUN = english.ARTICLES | english.PREPOSITIONS | {"each", "every", "all", "its", "their", "your"}
 _NEAR = 4
 
@@ -25,6 +26,8 @@ def claims(a: Rule, b: Rule, *, denials: bool) -> list[tuple[str, str]]:
             denies = denials and any(token.denied is not False for token in clause.tokens)
             if doubt := len(clause.everything & words) + denies:
                 doubts[other.text, clause.text] = doubt / (len(clause.keys()) or 1)
+            for step in _added_steps(clause, words):
+                doubts[other.text, step.text] = len(step.keys() & words) / len(step.keys())
     return sorted(doubts, key=lambda claim: -doubts[claim])
 
 
@@ -48,6 +51,13 @@ def _own_phrases(rule: Rule, other: Rule) -> Iterator[tuple[str, str]]:
             places = (at for at, key in enumerate(keys) if key == noun.key)
             if not any(word.key in keys[max(at - _NEAR, 0) : at + _NEAR + 1] for at in places):
                 yield noun.key, f"the {word.text} {noun.text}"
+
+
+def _added_steps(clause: Rule, words: set[str]) -> Iterator[Rule]:
+    """What is joined on with "and" or a comma, if half of it is new. The words before it would carry it along."""
+    for step in map(read, _JOINT.split(clause.text)[1:]):
+        if len(step.keys()) > 1 and len(step.keys() & words) * 2 >= len(step.keys()):
+            yield step
 
 
 def _clauses(rule: Rule, other: Rule) -> list[str]:

@@ -70,6 +70,8 @@ _REASON = re.compile(
     |\ (?:in\ order\ )?to\ (?:ensure|avoid|prevent|reduce|improve|guarantee)\b""",
     re.VERBOSE,
 )
+# In "cache it to avoid calls, and round the total", the reason is only an aside.
+_GOES_ON = re.compile(rf",(?= and (?!(?:to )?{_EFFECT}|because\b|so that\b))")
 _ADVICE = re.compile(r"\b(?:always|never|must|should|do not|don't|unless|except|but|instead|then)\b|;", re.IGNORECASE)
 # In "check the size to ensure that it fits", the purpose says what to check.
 _CHECKING = re.compile(r"\b(?:check|verify|test|read|review|inspect|look|compare)\b.* to ensure$", re.IGNORECASE)
@@ -173,6 +175,9 @@ def _without_reason(sentence: str, first: bool) -> tuple[str, str]:
         stands_alone = len(said[heading.end() if heading else 0 :].split()) > 2 if said else not first
         unfinished = said.endswith(("try", "sure", "remember", "need", "have"))
         if stands_alone and not (unfinished or _ADVICE.search(reason) or _CHECKING.search(sentence[: match.end()])):
+            if said and (rest := _GOES_ON.search(reason, 1)):
+                more, its_reason = _without_reason(said + reason[rest.start() :], first)
+                return more, f"{reason[: rest.start()]} {its_reason}"
             return said and said + ".", reason
     return sentence, ""
 

@@ -34,6 +34,7 @@ def judge(embedder):
         ("When you get a 429, back off before retrying.", "Back off before you retry after a 429 response."),
         ("Wait 120 seconds between polls.", "Wait two minutes between polls."),
         ("Never delete logs.", "Never delete logs because auditors need them."),
+        ("Cache the exchange rates.", "Cache the exchange rates to avoid extra calls, and to reduce the bill."),
         ("Check the name and the address.", "Check the address and the name."),
         ("部署前先备份", "部署前先备份。"),
     ],
@@ -147,9 +148,24 @@ def test_without_the_second_judge_a_long_rewording_is_kept(embedder, judge, seco
     assert [(v.relation, v.lasting) for v in verdicts] == [("distinct", lasting), ("same", True)]
 
 
-def test_a_rule_that_adds_a_fact_is_kept(judge):
-    [verdict] = judge.compare([("Never use sudo.", "Never use sudo in production.")])
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("Never use sudo.", "Never use sudo in production."),
+        ("Cache the exchange rates.", "Cache the exchange rates to avoid extra calls, and round each total to cents."),
+        ("Pin the base image.", "Pin the base image because tags move, and sign the result."),
+        ("Lock the row first.", "Lock the row first so that no write is lost, and log the user to ensure a trail."),
+    ],
+)
+def test_a_rule_that_adds_a_fact_is_kept(judge, pair):
+    [verdict] = judge.compare([pair])
     assert verdict.relation == "distinct"
+
+
+def test_a_step_joined_onto_a_long_rewording_keeps_it(judge):
+    [row] = [row for row in labelled("reworded.jsonl") if row["label"] == "same" and "data breach" in row["a"]]
+    longer = row["a"].replace("immediately,", "immediately and archive the report,")
+    assert [v.relation for v in judge.compare([(row["a"], row["b"]), (longer, row["b"])])] == ["same", "distinct"]
 
 
 def test_a_pair_that_overflows_the_model_is_not_merged(judge):
