@@ -1,8 +1,9 @@
 """Does a learned playbook help a real model? Ten confusable Banking77 intents, with the same test cases for every arm.
 
-    python -m benchmarks.banking URL [--llm]
+    python -m benchmarks.banking URL [--seed N] [--llm] [--block]
 
 URL is an OpenAI-compatible server, which plays the agent. With --llm it is also the pipeline's reflector and curator.
+With --block, one more arm gets the text of `recall` instead of the bare rule.
 Banking77 is by PolyAI, under CC-BY-4.0.
 """
 
@@ -26,6 +27,7 @@ from playbus.settings import Settings
 Case = tuple[str, str]  # a message and its intent
 
 TRAIN_EACH, TEST_EACH = 8, 10
+BUDGET = 350  # tokens: the frame and about one rule
 
 
 def cases(split: str, each: int, seed: int) -> list[Case]:
@@ -78,6 +80,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("url")
     parser.add_argument("--llm", action="store_true")
+    parser.add_argument("--block", action="store_true")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--answers", type=Path, help="a folder in which to keep the agent's answers between runs")
     options = parser.parse_args()
@@ -99,7 +102,7 @@ def main() -> None:
                 return "\n\n".join(f"Message: {text}\nIntent: {intent}" for _, (text, intent) in nearest)
 
             def recalled(message: str) -> str:
-                # The bare rule: given the <playbook> block, a model this small copies it out instead of answering.
+                # The bare rule: given the <playbook> block, so small a model often copies it out instead of answering.
                 return str(playbooks.search(parts, "banking", message, limit=1)[0]["pattern"])
 
             arms = {
@@ -107,6 +110,9 @@ def main() -> None:
                 "three nearest examples": [nearest_examples(message) for message, _ in test],
                 "playbus": [recalled(message) for message, _ in test],
             }
+            if options.block:
+                blocks = (recalling.recall(parts, "banking", task=message, budget=BUDGET) for message, _ in test)
+                arms["playbus, as a block"] = [block["text"] for block in blocks]
             right: dict[str, list[bool]] = {}
             for name, helps in arms.items():
                 # Cases with the same advice go together, so that the server can reuse its prompt cache.
