@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ValidationError, field_validator
+from pydantic import BaseModel, ValidationError, field_validator, model_validator
 
 from playbus.learning.entrance import clean_text
 from playbus.learning.masking import Masker
@@ -45,6 +45,12 @@ class Insight(BaseModel):
         return [
             e for e in entries if isinstance(e.get("id"), str) and e.get("verdict") in ("helpful", "harmful", "neutral")
         ]
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not (self.verdicts or printable("".join([self.root_cause, *self.lessons])).strip()):
+            raise ValueError("the reply is blank")
+        return self
 
 
 class ProposedEdit(BaseModel):
@@ -95,6 +101,7 @@ def with_insight(rules: Reflection, run: Run, insight: Insight | None, model: st
     )
     extra = [Fact(kind=kind, text=text) for kind, text in (("why", cause), ("hold", hold)) if text]
     learned = [new for text in insight.lessons[:MAX_LESSONS] if (new := _lesson(text, run, masker, extra))]
+    notes = ("" if cause else "The LLM named no root cause.", "" if learned else rules.note)
     return rules.model_copy(
         update=update
         | {
@@ -103,7 +110,7 @@ def with_insight(rules: Reflection, run: Run, insight: Insight | None, model: st
             "lessons": [old for old in rules.lessons if old.source != "llm"] + learned,
             "verdicts": {entry.id: entry.verdict for entry in insight.verdicts if entry.id in rules.served},
             "unexplained": rules.unexplained and not learned,
-            "note": "" if learned else rules.note,
+            "note": " ".join(filter(None, notes)),
         }
     )
 

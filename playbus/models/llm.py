@@ -82,7 +82,7 @@ class Llm:
                 return reply
             tries += 1
             if tries == len(_REPLY_TOKENS):
-                raise UnusableReplyError("its replies were cut off, or were not the JSON that was asked for")
+                raise UnusableReplyError("its replies were cut off, blank, or not the JSON that was asked for")
 
     async def _attempt(self, prompt: tuple[str, str], schema: type[Reply], mode: Any, limit: int, meter: Meter) -> str:
         """Empty if the reply was cut off."""

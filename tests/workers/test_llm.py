@@ -126,6 +126,18 @@ def test_a_cut_off_reply_is_tried_once_more_and_rules_stand_in(llm, parts):
     assert "Rules alone reflected on it" in runs.show_run(parts, "1", None)["note"]
 
 
+@pytest.mark.parametrize(
+    ("cause", "lessons", "calls", "note"),
+    [("", [], 2, "Rules alone"), (" \n", ["", " "], 2, "Rules alone"), ("", [LESSON], 1, "named no root cause")],
+)
+def test_a_blank_reply_is_unusable_and_a_missing_cause_is_noted(llm, parts, cause, lessons, calls, note):
+    llm.script = lambda _: {"root_cause": cause, "lessons": lessons}
+    result = learn(parts, failed(1))
+    assert (result["llm_calls"], result["llm_fallbacks"]) == (calls, calls - 1)
+    assert [s.pattern for s in strategies(parts)] == [text for text in lessons if text.strip()]
+    assert note in runs.show_run(parts, "1", None)["note"]
+
+
 @pytest.mark.parametrize("status", [400, 500])
 def test_a_server_that_refuses_json_schema_gets_prompted_json(llm, parts, status):
     def script(request):
@@ -287,5 +299,5 @@ def test_one_exchange_with_a_real_model(parts, tmp_path):
     spent, recorded = operations.status(parts)["llm"]["total"], runs.show_run(parts, "1", None)
     assert (result["awaiting_llm"], spent["failed_calls"]) == ({}, 0)
     assert spent["tokens"] > spent["prompt_tokens"] > 100
-    # So small a model may ramble until it is cut off. Then the fallback must show.
-    assert recorded["root_cause"] or "Rules alone" in recorded["note"]
+    # So small a model may ramble until it is cut off, or leave the cause blank. Then the run must say so.
+    assert recorded["root_cause"] or any(said in recorded["note"] for said in ("Rules alone", "named no root cause"))
