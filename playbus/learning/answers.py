@@ -19,6 +19,6 @@ def answer_rule(label: str, requests: Iterable[str]) -> str:
 
 
 def quoted_requests(pattern: str) -> list[str]:
-    """None for any other kind of rule."""
+    """Empty for any other kind of rule."""
     match = _RULE.match(pattern)
     return re.findall(r'"([^"]*)"', match[1]) if match else []

@@ -69,11 +69,11 @@ def begin(first: str, second: str, cosine: float) -> Verdict | Question:
         bool(cosine < _CLOSE and not (a.short and b.short)),
         "Each may say something that the other does not.",
     )
-    if guards.denies_more(a, b):
+    if opposite := guards.denies_more(a, b):
         unlike = Verdict("distinct", True, "Only one of them rules something out.")
     if remote or guard_overlap.far_apart(a, b):
         return unlike
-    return (_short if a.short and b.short else _long)(a, b, unlike)
+    return (_short if a.short and b.short else _long)(a, b, unlike, opposite)
 
 
 def _remote(a: Rule, b: Rule, cosine: float) -> bool:
@@ -102,15 +102,17 @@ def _separated(a: Rule, b: Rule, difference: guards.Difference, remote: bool) ->
     return Question(_both_ways(*difference.undone), lambda labels: conflict if _agree(labels) else otherwise)
 
 
-def _short(a: Rule, b: Rule, unlike: Verdict) -> Question:
+def _short(a: Rule, b: Rule, unlike: Verdict, opposite: bool) -> Question:
     """The first judge reads them whole. Where it agrees in one direction only, the second may overrule it."""
-    opposite, whole = guards.denies_more(a, b), _both_ways(*guard_overlap.in_like_units(a, b))
+    whole = _both_ways(*guard_overlap.in_like_units(a, b))
 
     def answer(labels: list[str]) -> Verdict | Question:
         if set(labels) == {"contradiction"}:
             return Verdict("conflict", opposite, "They seem to contradict each other.")
-        if set(labels) == {"entailment"} or "entailment" not in labels:
-            return _SAME if "entailment" in labels else unlike
+        if set(labels) == {"entailment"}:
+            return _SAME
+        if "entailment" not in labels:
+            return unlike
         rule, other, doubted_first = (a, b, whole[::-1]) if labels[0] == "entailment" else (b, a, whole)
         appeal = _each_follows(doubted_first, unlike)
         if opposite or "contradiction" in labels:
@@ -127,9 +129,8 @@ def _short(a: Rule, b: Rule, unlike: Verdict) -> Question:
     return Question(whole[:1], after_one_way)
 
 
-def _long(a: Rule, b: Rule, unlike: Verdict) -> Verdict | Question:
+def _long(a: Rule, b: Rule, unlike: Verdict, opposite: bool) -> Verdict | Question:
     """The second judge reads them in parts. The first is enough where neither has a word of its own."""
-    opposite = guards.denies_more(a, b)
     claims = guard_claims.claims(a, b, denials=opposite)
     in_parts = _each_follows(claims, unlike)
     if phrases := guard_claims.rival_phrases(a, b):

@@ -1,22 +1,19 @@
 """The second judge's network: DeBERTa-v3 (He, Gao and Chen, 2021)."""
 
-import json
 import math
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch.nn import functional
 
-from playbus.models.encoder import Encoder
-from playbus.models.hub import model_file
+from playbus.models.encoder import Encoder, read_config
 
 _WORDS = "deberta.embeddings.word_embeddings.weight"
 _VERSION_3 = {"model_type": "deberta-v2", "share_att_key": True, "position_biased_input": False, "type_vocab_size": 0}
 
 
 def is_deberta(name: str) -> bool:
-    config = json.loads(Path(model_file(name, "config.json")).read_text(encoding="utf-8"))
+    config = read_config(name)
     return all(config.get(key) == value for key, value in _VERSION_3.items()) and not config.get("conv_kernel_size")
 
 

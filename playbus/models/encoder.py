@@ -11,11 +11,15 @@ from torch.nn import functional
 from playbus.models.hub import model_file
 
 
+def read_config(name: str) -> Any:
+    return json.loads(Path(model_file(name, "config.json")).read_text(encoding="utf-8"))
+
+
 class Encoder:
     """A model of the BERT family with a head that classifies a pair of texts."""
 
     def __init__(self, name: str) -> None:
-        self._config = json.loads(Path(model_file(name, "config.json")).read_text(encoding="utf-8"))
+        self._config = read_config(name)
         self._weights = load_file(model_file(name, "model.safetensors"))
         self._tokenizer = Tokenizer.from_file(model_file(name, "tokenizer.json"))
         self._tokenizer.no_padding()

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from playbus.errors import NotAllowedError, UnavailableError
-from playbus.learning.comparing import NOMINATE
 from playbus.learning.curation import text_key
 from playbus.learning.edits import is_merged
 from playbus.schemas.playbooks import Playbook, Strategy
@@ -69,6 +68,8 @@ def against_pinned(parts: Parts, playbook: Playbook, texts: Sequence[str]) -> li
 
 def _relations(parts: Parts, playbook: Playbook, text: str) -> dict[str, str]:
     """The nearest pinned rule in each relation. Verdicts are stored, so that no later judging merges into one."""
+    from playbus.learning.comparing import NOMINATE
+
     if parts.judge is None:
         return {}
     hits = parts.search.nearest(playbook.id, text, _NEIGHBOURS, lambda strategy: strategy.pinned)
