@@ -56,6 +56,13 @@ def test_the_worked_run_prints_what_the_page_shows(tmp_path):
         assert " ".join(shown.split()) in " ".join(done.stdout.split())
 
 
+def test_every_token_that_the_manual_makes_for_an_agent_only_contributes():
+    manual = "\n".join(page.read_text() for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+    commands = re.findall(r"playbus token create [^`\n]*--agent[^`\n]*", manual)
+    assert commands
+    assert [command for command in commands if "--role contributor" not in command] == []
+
+
 def test_every_link_leads_somewhere():
     broken = []
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:

@@ -1,10 +1,12 @@
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 
 from playbus.cli import output
+from tests.operations import update_playbook
 from tests.support import erring, fails, learn, ok, run, write_lines
 from tools.processes import environment, wait_for
 from tools.servers import free_port
@@ -24,6 +26,17 @@ def test_learn_shows_rules_candidates_and_unexplained_failures(cli, tmp_path):
     (unexplained,) = cli.json("runs", "--unexplained")
     assert (unexplained["id"], unexplained["note"].startswith("It failed, but no tool failed")) == ("4", True)
     assert "refund-00001" in cli("runs", "1").stdout
+
+
+def test_how_runs_fail_is_never_listed_as_what_works(cli, parts):
+    outcome = {"status": "failure", "expected": [{"tool": "refund", "arguments": {"amount": 987}}]}
+    learn(parts, [run(n, ok("refund", amount=10), outcome=outcome) for n in (1, 2)])
+    assert "Runs fail by" not in cli("get", "p").stdout
+
+    # Release 0.1.0 served such rules, and they stay until the playbook is refined.
+    update_playbook(parts, "p", strategies=[{"pattern": "Runs fail by leaving out `notify`.", "category": "helpful"}])
+    above, _ = cli("get", "p").stdout.split("Runs fail by leaving out")
+    assert re.findall(r"What .*\w", above) == ["What to do"]
 
 
 def test_broken_records_are_named_and_the_rest_are_learned(cli, tmp_path):

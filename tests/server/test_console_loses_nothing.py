@@ -1,5 +1,6 @@
 """The console, in Chromium, loses no one's work and says what it did. The tests share a server; each has a playbook."""
 
+import json
 import os
 import re
 import subprocess
@@ -182,7 +183,10 @@ def send_twice(tab, button):
             method: 'POST', body: new URLSearchParams(new FormData(button.form, button)), redirect: 'manual'
         })"""
     )
-    press(tab, button)
+    with tab.expect_navigation() as second:
+        control.click()
+    # The first's notice would show on a refusal too.
+    assert second.value.status == 200, tab.get_by_role("main").inner_text()
 
 
 def test_a_form_that_is_sent_twice_is_carried_out_once(desk):
@@ -192,6 +196,15 @@ def test_a_form_that_is_sent_twice_is_carried_out_once(desk):
     send_twice(tab, "Save")
     expect(notice(tab)).to_have_text("Saved.")
     assert desk.parts.playbook(desk.name).version == 2
+
+
+def test_a_page_that_is_saved_twice_is_said_to_be_saved(desk):
+    desk.write("ops", "- One.")
+    tab = desk.open("/page/edit?name=ops")
+    tab.get_by_label("Markdown").fill(tab.get_by_label("Markdown").input_value() + "- Two.\n")
+    send_twice(tab, "Save")
+    expect(notice(tab)).to_have_text("Saved: 1 added.")
+    assert (desk.served, desk.parts.playbook(desk.name).version) == (["One.", "Two."], 2)
 
 
 def test_a_slow_form_says_so_and_its_repeat_waits_for_it(desk, monkeypatch):
@@ -219,7 +232,7 @@ def test_a_dead_letter_is_laid_out_and_replayed_once(desk):
     tab = desk.open(f"/pipeline/letters/{letter['id']}")
     record = tab.get_by_label("Record").input_value()
     assert '\n  "task": ""' in record
-    tab.get_by_label("Record").fill(record.replace('"task": ""', '"task": "Mended"'))
+    tab.get_by_label("Record").fill(json.dumps(json.loads(record) | {"task": "Mended"}))
     send_twice(tab, "Replay")
     expect(notice(tab)).to_contain_text("Replayed")
 
@@ -227,11 +240,13 @@ def test_a_dead_letter_is_laid_out_and_replayed_once(desk):
 def test_each_version_of_a_page_reads_as_it_was_written(desk):
     tab = desk.open("/page/edit")
     tab.get_by_label("Name").fill("ops")
-    tab.get_by_label("Markdown").fill("- Drain.\n- Stop.\n- Start.\n\n## Limits\n\n| a |\n|---|\n| 10 |\n\n## Notes")
+    table, code = "## Limits\n\n| a |\n|---|\n| 10 |", "## Commands\n\n```sh\nmake\n```"
+    tab.get_by_label("Markdown").fill(f"- Drain.\n- Stop.\n- Start.\n\n{table}\n\n{code}\n\n## Notes")
     press(tab, "Save")
     article = tab.get_by_role("article")
-    expect(article.get_by_role("heading")).to_have_text(["ops", "Limits", "Notes"])
-    assert (article.inner_text().count("Limits"), "Notes" in desk.served) == (1, False)
+    expect(article.get_by_role("heading")).to_have_text(["ops", "Limits", "Commands", "Notes"])
+    assert [article.inner_text().count(heading) for heading in ("Limits", "Commands")] == [1, 1]
+    assert "Notes" not in desk.served
 
     desk.write("ops", "- Stop.\n- Start.")
     tab.get_by_role("link", name="Edit the page").click()
@@ -302,6 +317,10 @@ def test_the_snippets_of_an_empty_playbook_work_as_shown_and_their_runs_appear(d
     done = subprocess.run(["bash", "-ec", "\n".join(script)], env=env, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     expect(tab.locator("#runs")).to_contain_text("3 runs")
+
+
+def test_an_empty_playbook_tells_how_to_make_a_token_that_only_contributes(desk):
+    expect(desk.open("/runs").get_by_role("main")).to_contain_text("token create --agent NAME --role contributor")
 
 
 def test_a_page_whose_server_is_away_says_so_until_it_is_back(desk):

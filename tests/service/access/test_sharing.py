@@ -34,7 +34,7 @@ def test_other_tenants_see_no_run_ids_or_context_values_in_a_global_playbook(ser
 
     foreigner = server.connect(tenant_id="other")
     ours, theirs = read_by(server.connect()), read_by(foreigner)
-    assert all(word in ours and word not in theirs for word in ("ticket-a", "nordics"))
+    assert [(word in ours, word in theirs) for word in ("ticket-a", "nordics")] == [(True, False)] * 2
     assert "the order is locked" in theirs
     snapshot = foreigner._call(managing.SNAPSHOT, playbook=id)
     assert snapshot["digest"] == digest_of(snapshot["strategies"])
