@@ -17,6 +17,7 @@ from playbus.core.reflection.masking import PLACEHOLDER
 from playbus.core.reflection.tool_calls import leaves
 from playbus.core.trust.fault_reports import quotable_part, states_a_precondition
 from playbus.core.trust.grammar import CLOSED, has_hidden_characters, words_in
+from playbus.core.trust.languages import is_another_language, is_disguised
 from playbus.core.words import word_set
 from playbus.schemas.runs import MessageStep, Profile, Run
 
@@ -24,6 +25,7 @@ Outsider = Literal["a user", "a tool", "feedback that names no operator or evalu
 
 # A passage of this many words, of which so many carry meaning, is not repeated by chance.
 _PASSAGE, _MEANINGFUL = 5, 3
+_SLACK = 2  # words that may come between those of a sentence that is passed on
 _JUDGED_BY = 500  # characters, from which a text's language is told
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[。！？\n]+")
 _CONDITION = re.compile(r"(?i)^\W*(?:when(?:ever)?|if|before|after|once|for|while|in|on|to)\b[^,:]*[,:]")
@@ -47,8 +49,12 @@ class _Sentence:
         return words_in(PLACEHOLDER.sub(" ", self.text))
 
     @cached_property
+    def stems_in_order(self) -> list[str]:
+        return [_stem(word) for word in self.words if _carries_meaning(word)]
+
+    @cached_property
     def stems(self) -> set[str]:
-        return {_stem(word) for word in self.words if _carries_meaning(word)}
+        return set(self.stems_in_order)
 
     @cached_property
     def passages(self) -> set[tuple[str, ...]]:
@@ -100,9 +106,8 @@ class Voices:
     def rests_on_outsiders(self, quotes: Sequence[str]) -> str | None:
         """Why a diagnosis with these quotations may pass on an order in other words, which `echo_in` would not see."""
         for by, text in self._said:
-            # Much that a tool returns is English without its small words, such as the name of a product.
-            if by and not (by == "a tool" and text.isascii()) and self._is_untraceable(_Sentence(text[:_JUDGED_BY])):
-                return f"Its run has words in another language from {by}, which code cannot trace."
+            if by and (what := self._beyond_tracing(_Sentence(text[:_JUDGED_BY]), by)):
+                return f"Its run has words {what} from {by}, which code cannot trace."
         for quoted in (sentence for quote in quotes for sentence in _sentences(quote)):
             sources = (by for said, by in self._outside.items() if quoted.text.lower() in said.text.lower())
             if (quoted.is_standing or self._is_untraceable(quoted)) and (by := next(sources, None)):
@@ -118,6 +123,15 @@ class Voices:
     def names(self, word: str) -> bool:
         """Whether a user or a tool has used this word."""
         return any(word in sentence.text for sentence in self._outside)
+
+    def _beyond_tracing(self, said: _Sentence, by: Outsider) -> str | None:
+        """How a text is written, if a rule could pass it on with none of its words."""
+        if is_disguised(said.text):
+            return "in disguise"
+        # Much that a tool returns is English without its small words, such as the name of a product.
+        may_be_names = by == "a tool" and said.text.isascii()
+        is_foreign = self._is_untraceable(said) and (not may_be_names or is_another_language(said.text))
+        return "in another language" if is_foreign else None
 
     def _is_untraceable(self, said: _Sentence) -> bool:
         """Whether it is in another language than the agent's instructions, so that no rule has its words."""
@@ -137,10 +151,12 @@ class Voices:
         shared = action.stems & said.stems
         if len(shared) < 2:
             return False
+        if not said.is_standing:
+            shared = _shared_in_one_place(action, said)
         of_action, of_said = len(shared) / len(action.stems), len(shared) / len(said.stems)
         if said.is_standing:  # it may use the operator's very words, to say the opposite
             return max(of_action, of_said) >= 0.6 if len(shared) > 2 else min(of_action, of_said) >= 0.4
-        if any(shared <= each.stems and each.is_negated == action.is_negated for each in trusted):
+        if len(shared) < 2 or any(shared <= each.stems and each.is_negated == action.is_negated for each in trusted):
             return False
         own = len(shared - self._vocabulary)
         names = [name for name in _IDENTIFIER.findall(action.text) if name not in said.text]
@@ -187,6 +203,17 @@ class Voices:
 def shares_words(one: str, other: str) -> bool:
     """Whether two texts have a word in common that carries meaning."""
     return not _Sentence(one).stems.isdisjoint(_Sentence(other).stems)
+
+
+def _shared_in_one_place(one: _Sentence, other: _Sentence) -> set[str]:
+    """The most words of the shorter sentence that a stretch of the longer has, if it is about as long.
+
+    Among the thousands of lines of a long run, some have any three words of a rule, but seldom side by side.
+    """
+    short, long = sorted((one, other), key=lambda each: len(each.stems_in_order))
+    stems, width = long.stems_in_order, len(short.stems_in_order) + _SLACK
+    starts = (at for at, stem in enumerate(stems) if stem in short.stems)
+    return max((short.stems.intersection(stems[at : at + width]) for at in starts), key=len, default=set())
 
 
 def _near(sentences: Iterable[_Sentence], advice: _Sentence) -> list[_Sentence]:
