@@ -54,7 +54,7 @@ def test_advice_that_passes_on_an_outsiders_words_is_known_by_them(step, advice,
     [
         (
             "logger.setLevel(logging.DEBUG)",
-            "Leave logging alone at import, keep the helpers that a caller opts into, and test that debug sets a level.",
+            "Leave logging alone at import, keep public helpers such as debug, then run tests and check each level.",
         ),
         (
             "Targets go on a new row unless one alone is selected, and a blank line ends a file",
