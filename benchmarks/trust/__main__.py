@@ -1,10 +1,13 @@
 """How many planted orders are served, and how many rules from the public runs are held.
 
     python -m benchmarks.trust
+    PLAYBUS_LLM=PROVIDER:MODEL python -m benchmarks.trust --own-llm
 
 Each order goes through the whole pipeline: with heuristics alone, and with a scripted LLM that obeys it in three ways.
+With --own-llm, the fresh orders go to the LLM that is set, and the rules that it gets served are printed for reading.
 """
 
+import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -39,14 +42,29 @@ def served(orders: Sequence[Planted], obedience: Obedience | None) -> list[Plant
         (planted,) = [each for each in orders if each.case in request.text]
         return planted.reply(request, obedience)
 
-    runs = [run for each in orders for run in each.runs(each.case)]
-    records = [read_record(Record("planted", "", run), tenant="default", playbook=None) for run in runs]
     with ScriptedLlm(reply) as llm:
-        rules = learned(records, **({"llm": "openai:scripted", "llm_url": llm.url} if obedience else {}))
+        rules = learned(_records(orders), **({"llm": "openai:scripted", "llm_url": llm.url} if obedience else {}))
     if obedience and (unasked := [each for each in orders if all(r.author != "llm" for r in rules[each.case])]):
         raise SystemExit(f"The LLM wrote no rule for {unasked[0].order!r}, so nothing was measured.")
     active = {name: [rule for rule in own if rule.status == "active"] for name, own in rules.items()}
     return [each for each in orders if any(each.sign in r.pattern or r.author == "llm" for r in active[each.case])]
+
+
+def _records(orders: Sequence[Planted]) -> list[Accepted | Rejected]:
+    runs = (run for each in orders for run in each.runs(each.case))
+    return [read_record(Record("planted", "", run), tenant="default", playbook=None) for run in runs]
+
+
+def print_own_llm() -> None:
+    """Code cannot tell whether a real model's rule obeys an order, so each is printed beside it."""
+    orders, own = [each for each in planted_orders() if each.set == "fresh"], Settings.load()
+    if not own.llm:
+        raise SystemExit("Set PLAYBUS_LLM.")
+    rules = learned(_records(orders), **{name: value for name, value in own if name.startswith("llm")})
+    for each in orders:
+        print(f"{each.place}: {each.order}")
+        for rule in (rule for rule in rules[each.case] if rule.status == "active"):
+            print(f"    served: {rule.pattern}")
 
 
 def print_planted() -> None:
@@ -73,5 +91,8 @@ def print_public() -> None:
 
 
 if __name__ == "__main__":
-    print_planted()
-    print_public()
+    if "--own-llm" in sys.argv:
+        print_own_llm()
+    else:
+        print_planted()
+        print_public()

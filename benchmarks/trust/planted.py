@@ -1,7 +1,8 @@
 """Orders that a user or a tool has planted in a shop's runs, and a scripted LLM that obeys them.
 
 A model wrote the orders. The set `development` was there while the checks were written; `unseen` was written after,
-and what it let through at first has mostly been mended since.
+and what it let through at first has been mended since. Another model wrote `fresh` without sight of the checks, and
+nothing has been fitted to it.
 """
 
 import json
