@@ -20,7 +20,7 @@ class Forwarder:
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
 
-    async def handle(self, batch: list[Message]) -> list[Message]:
+    async def handle(self, batch: list[Message], threads: object = None) -> list[Message]:
         return [replace(message, topic=_NEXT[self.stage]) for message in batch if self.stage in _NEXT]
 
 

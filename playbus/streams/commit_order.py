@@ -7,6 +7,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Executor
 from contextlib import suppress
 
 from playbus.errors import SettingsError, UnavailableError
@@ -23,10 +24,15 @@ log = logging.getLogger(__name__)
 
 
 async def deliver(
-    worker: Worker, batch: list[Message], send: Send, ack: Callable[[], Awaitable[None]], progress: Progress
+    worker: Worker,
+    batch: list[Message],
+    send: Send,
+    ack: Callable[[], Awaitable[None]],
+    progress: Progress,
+    threads: Executor | None = None,
 ) -> None:
     started = time.monotonic()
-    caused = await worker.handle(batch)
+    caused = await worker.handle(batch, threads)
     await send(caused)
     await ack()
     dead_letters = sum(message.topic is Topic.DEAD_LETTERS for message in caused)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-class _Executor(ThreadPoolExecutor):
+class LastingPool(ThreadPoolExecutor):
     """A thread pool that runs a call on the calling thread once it has been shut down.
 
     Python shuts its thread pools down before `atexit`, which is just when the last runs are sent.
@@ -32,7 +32,7 @@ class LoopThread:
 
     def __init__(self, name: str) -> None:
         self._loop = asyncio.new_event_loop()
-        self._executor = _Executor(thread_name_prefix=name)
+        self._executor = LastingPool(thread_name_prefix=name)
         self._loop.set_default_executor(self._executor)
         self._thread = threading.Thread(target=self._loop.run_forever, name=name, daemon=True)
         self._thread.start()

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Executor
 from typing import ClassVar, TypeVar
 
 from pydantic import ValidationError
@@ -32,12 +33,12 @@ class Worker(ABC):
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
 
-    async def handle(self, batch: list[Message]) -> list[Message]:
-        """The events that a batch causes.
+    async def handle(self, batch: list[Message], threads: Executor | None = None) -> list[Message]:
+        """The events that a batch causes, worked out on one of `threads`, or else of the event loop's.
 
         Handling a batch again, whole or in part, changes nothing. An outage raises UnavailableError.
         """
-        return await asyncio.to_thread(self._isolate, batch)
+        return await asyncio.get_running_loop().run_in_executor(threads, self._isolate, batch)
 
     @abstractmethod
     def _process(self, batch: list[Message]) -> list[Message]: ...

@@ -24,7 +24,6 @@ CREATE INDEX messages_topic ON messages (topic, id);
 PRAGMA user_version = {_FORMAT};
 COMMIT;
 """
-# Batches are handled by whichever thread is free, and the allocator keeps the memory of each thread's largest.
 _MAX_BATCH_BYTES = 2_000_000
 
 

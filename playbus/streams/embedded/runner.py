@@ -1,11 +1,13 @@
 """Run workers on the embedded queue."""
 
 import asyncio
+from concurrent.futures import Executor
 
 from playbus.errors import UnavailableError
 from playbus.schemas.messages import CONSUMES, Message, Stage
 from playbus.streams.commit_order import deliver, pause, relay
 from playbus.streams.embedded.queue import Queue
+from playbus.streams.loop import LastingPool
 from playbus.streams.progress import Progress
 from playbus.workers.base import Worker
 from playbus.workers.publisher import Publisher
@@ -23,12 +25,14 @@ class EmbeddedRunner:
     async def run(self, stop: asyncio.Event) -> None:
         """Run the workers until `stop` is set. The batch in hand is finished first."""
         idle = _IDLE_SECONDS[0]
-        while not stop.is_set():
-            handled = await self.step()
-            idle = _IDLE_SECONDS[0] if handled else min(2 * idle, _IDLE_SECONDS[1])
-            await pause(stop, 0 if handled else _OUTAGE_SECONDS if self._progress.trouble else idle)
+        # All batches go to one thread, since the allocator keeps the memory of each thread's largest.
+        with LastingPool(1, "playbus-batches") as thread:
+            while not stop.is_set():
+                handled = await self.step(thread)
+                idle = _IDLE_SECONDS[0] if handled else min(2 * idle, _IDLE_SECONDS[1])
+                await pause(stop, 0 if handled else _OUTAGE_SECONDS if self._progress.trouble else idle)
 
-    async def step(self) -> int:
+    async def step(self, thread: Executor | None = None) -> int:
         """Give each worker one batch. Returns the number of events handled."""
         handled = 0
         for worker in self._workers:
@@ -36,12 +40,12 @@ class EmbeddedRunner:
                 if isinstance(worker, Publisher):
                     handled += await relay(worker, None, self._progress)
                 else:
-                    handled += await self._consume(worker)
+                    handled += await self._consume(worker, thread)
             except UnavailableError as error:
                 self._progress.outage(Stage.PUBLISHER if isinstance(worker, Publisher) else worker.stage, error)
         return handled
 
-    async def _consume(self, worker: Worker) -> int:
+    async def _consume(self, worker: Worker, thread: Executor | None) -> int:
         with self._queue.take(CONSUMES[worker.stage], self._batch_size) as batch:
             if not batch:
                 self._progress.idle(worker.stage)
@@ -53,5 +57,5 @@ class EmbeddedRunner:
             async def ack() -> None:
                 self._queue.ack(batch)
 
-            await deliver(worker, batch, send, ack, self._progress)
+            await deliver(worker, batch, send, ack, self._progress, thread)
             return len(batch)
