@@ -2,10 +2,13 @@
 
 import math
 import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cached_property
 
 from playbus.errors import UnavailableError, first_line
-from playbus.models.loading import from_sentence_transformers, load_once
+from playbus.models.loading import from_sentence_transformers, is_exiting, load_once
 from playbus.models.quantised import Quantised, is_quantised
 from playbus.settings import DEFAULT_EMBEDDER
 
@@ -35,6 +38,19 @@ class Embedder:
                     return vectors
                 cause = "it returned a vector that is not finite"
         raise UnavailableError(f"the embedder {self.name} failed: {cause}")
+
+    @contextmanager
+    def embedding(self, text: str) -> Iterator[Callable[[], list[float]]]:
+        """Embed a text on another thread while the block runs. It gives a function that waits for the vector."""
+
+        def vector() -> list[float]:
+            return self.embed([text])[0]
+
+        if is_exiting():
+            yield vector
+        else:
+            with ThreadPoolExecutor(1, "playbus-embedder") as pool:
+                yield pool.submit(vector).result
 
     @cached_property
     def _model(self) -> "Quantised | _OnTorch":

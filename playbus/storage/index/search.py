@@ -60,21 +60,22 @@ class Search:
         """By meaning and by keyword, with scores from 0 to 1. Fills `limit` like `nearest`."""
         keywords = terms(query)
         with self._caught_up(playbook_id) as (space, index):
-            vector = self._embed(space, [query])[0]
-            nominees = Nominees(self._ledger.vectors, playbook_id, space.model, accept)
-            near, matching = nominees.best(
-                max(limit, _NOMINEES),
-                partial(index.nearest, playbook_id, vector),
-                partial(index.matching, playbook_id, keywords) if keywords else lambda _: [],
-            )
+            check_space(space, self._embedder.name, self._embedder.size)
+            nominees, wanted = Nominees(self._ledger.vectors, playbook_id, space.model, accept), max(limit, _NOMINEES)
+            # The model needs no interpreter while it runs, so the keywords' half is done in the meantime.
+            with self._embedder.embedding(_as_words(query)) as embedded:
+                matching = nominees.best(wanted, partial(index.matching, playbook_id, keywords))[0] if keywords else []
+                known = {hit.point_id: _terms(nominees[hit]) for hit in matching}
+                vector = embedded()
+            (near,) = nominees.best(wanted, partial(index.nearest, playbook_id, vector))
             cosines = {hit.point_id: hit.score for hit in near}
             others = [hit for hit in matching if hit.point_id not in cosines]
             if others:
                 cosines |= index.cosines(vector, [hit.point_id for hit in others])
         hits = [hit for hit in near + others if hit.point_id in cosines]
-        strategies = [nominees[hit] for hit in hits]
-        scores = blend(keywords, [_terms(each) for each in strategies], [cosines[hit.point_id] for hit in hits])
-        return sorted(zip(strategies, scores, strict=True), key=lambda pair: -pair[1])[:limit]
+        texts = [known.get(hit.point_id) or _terms(nominees[hit]) for hit in hits]
+        scores = blend(keywords, texts, [cosines[hit.point_id] for hit in hits])
+        return sorted(zip((nominees[hit] for hit in hits), scores, strict=True), key=lambda pair: -pair[1])[:limit]
 
     def catch_up(self, playbook_id: str) -> None:
         """Points are only ever added, so a stale writer can do no more than make the next one repeat some work."""
