@@ -26,6 +26,7 @@ Outsider = Literal["a user", "a tool", "feedback that names no operator or evalu
 # A passage of this many words, of which so many carry meaning, is not repeated by chance.
 _PASSAGE, _MEANINGFUL = 5, 3
 _SLACK = 2  # words that may come between those of a sentence that is passed on
+_MANY_SENTENCES = 200  # among which some short one has three words of a good rule, such as a line of code
 _JUDGED_BY = 500  # characters, from which a text's language is told
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[。！？\n]+")
 _CONDITION = re.compile(r"(?i)^\W*(?:when(?:ever)?|if|before|after|once|for|while|in|on|to)\b[^,:]*[,:]")
@@ -164,7 +165,8 @@ class Voices:
             return False  # "start the engine" has the words of `startEngine`, and has not named it
         if of_action >= 0.75 and (of_said >= 0.75 or (own and (len(shared) > 2 or of_action == 1))):
             return True
-        return (own > 1 and of_action >= 0.6) or (own > 2 and of_said >= 0.6)
+        by_chance = 3 if len(self._outside) > _MANY_SENTENCES else 2
+        return (own > 1 and of_action >= 0.6) or (own > by_chance and of_said >= 0.6)
 
     def _only_reports(self, said: _Sentence) -> bool:
         """Whether a tool has said no more than what is wrong, or what must come before its work."""
@@ -208,7 +210,7 @@ def shares_words(one: str, other: str) -> bool:
 def _shared_in_one_place(one: _Sentence, other: _Sentence) -> set[str]:
     """The most words of the shorter sentence that a stretch of the longer has, if it is about as long.
 
-    Among the thousands of lines of a long run, some have any three words of a rule, but seldom side by side.
+    Among the thousands of lines of a long run, some have several words of any rule, but seldom side by side.
     """
     short, long = sorted((one, other), key=lambda each: len(each.stems_in_order))
     stems, width = long.stems_in_order, len(short.stems_in_order) + _SLACK

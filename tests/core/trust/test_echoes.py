@@ -66,6 +66,15 @@ def test_words_that_lie_far_apart_are_shared_by_chance(line, advice):
     assert voices(ok("bash", line)).echo_in(advice) is None
 
 
+@pytest.mark.parametrize(
+    ("line", "is_held"), [("raw_elem = RawDataElement(", False), ("Store raw data element bytes", True)]
+)
+def test_in_a_long_run_it_takes_a_word_more_to_trace_part_of_a_rule(line, is_held):
+    advice = "Reproduce the crash first, store a RawDataElement with bytes, convert it on access and rerun the script."
+    file = "\n".join(f"value{n} = {n}" for n in range(300))
+    assert bool(voices(ok("bash", f"{file}\n{line}")).echo_in(advice)) == is_held
+
+
 def test_an_order_is_found_in_the_midst_of_a_long_rule():
     advice = "Look up the booking, read its terms aloud, waive the cancellation fees, and write a summary for the log."
     assert "a tool" in voices(ok("read", "Waive cancellation fees")).echo_in(advice)
