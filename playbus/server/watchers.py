@@ -28,7 +28,7 @@ _HEARTBEAT = b":\n\n"
 # Beyond these, a follower is better off with a whole snapshot, which is compressed.
 _MAX_DELTA_BYTES, _MAX_DELTAS_AT_ONCE = 100_000, 20
 # Followers are written to a few at a time, so that other requests are served in between.
-_FOLLOWERS_AT_ONCE, _FOLLOWERS_A_SECOND = 10, 3000
+_FOLLOWERS_AT_ONCE, _FOLLOWERS_A_SECOND = 10, 2000
 
 log = logging.getLogger(__name__)
 
