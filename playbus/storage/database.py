@@ -114,8 +114,12 @@ def check_room_in(folder: Path) -> None:
 
 
 def _sqlite(url: sa.URL) -> sa.Engine:
+    # Each connection has a cache of pages. Taking the one that was used last keeps few of them filled.
     engine = sa.create_engine(
-        url, hide_parameters=True, connect_args={"timeout": _SQLITE_WAIT_SECONDS, "isolation_level": None}
+        url,
+        hide_parameters=True,
+        pool_use_lifo=True,
+        connect_args={"timeout": _SQLITE_WAIT_SECONDS, "isolation_level": None},
     )
 
     @sa.event.listens_for(engine, "connect")
