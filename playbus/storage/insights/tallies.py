@@ -61,8 +61,9 @@ class Tallies:
         with self._database.read() as connection:
             named = connection.execute(sa.select(modes).where(modes.c.playbook_id == playbook_id))
             known = {row.id: FailureMode.model_validate(dict(row._mapping)) for row in named}
-            found = connection.execute(members.where(place.playbook_id == playbook_id, in_mode)).all()
-            return _census(connection.execute(counts), known, [Member._make(row) for row in found if row[1]])
+            found = connection.execute(members.where(place.playbook_id == playbook_id, in_mode))
+            listed = [Member._make(row) for row in found if row[1]]
+            return _census(connection.execute(counts), known, listed)
 
     def standing_out(self, playbook_id: str) -> list[RankedMode]:
         """The modes that are new or rising, commonest first, without those that a person has dismissed."""
