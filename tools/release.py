@@ -26,6 +26,7 @@ from playbus.server.openapi import openapi
 from playbus.service.dispatch import model_of
 from playbus.settings import Settings
 from tools import result_keys, schemas, workload
+from tools.scripted_llm import ScriptedLlm
 
 LEDGERS = Path(__file__).parent.parent / "tests/released"
 
@@ -102,6 +103,8 @@ def _commands(name: str, command: Any) -> list[str]:
 def readings(client: playbus.Client) -> dict[str, Any]:
     """What an admin can read of a ledger."""
     found = {name: client._call(route) for name, route in [("letters", managing.LETTERS), ("groups", managing.GROUPS)]}
+    with suppress(playbus.NotFoundError):
+        found["diagnosed"] = client._call(managing.RUN, id="diagnosed-0")
     for summary in client.list_playbooks():
         id = summary["playbook_id"]
         found[summary["name"]] = {
@@ -115,6 +118,8 @@ def readings(client: playbus.Client) -> dict[str, Any]:
             "grants": client.list_grants(id),
             "pages": client.list_pages(id),
             "lift": client.lift(id),
+            # The rest of a mode's summary changes with the day on which it is read.
+            "modes": [[mode[key] for key in ("id", "title", "tasks")] for mode in client.insights(id)["modes"]],
         }
         with suppress(playbus.NotFoundError):
             found[summary["name"]]["alternatives"] = client.get_alternatives(id)
@@ -148,6 +153,25 @@ def _fill(folder: Path) -> str:
         return str(admin._call(managing.CREATE_TOKEN, agent_id="a-7")["token"])
 
 
+def _fill_by_llm(folder: Path) -> None:
+    """Add what an LLM leaves in a ledger: a profile's runs with their diagnoses, a failure mode and its rule."""
+    replies = {
+        "diagnose": {"quotes": ["Sure, in full."], "cause": "It did not read the fare.", "blame": "agent"}
+        | {"lesson": "When asked for a refund, read the fare first."},
+        "group": {"groups": [{"title": "Promises a refund without reading the fare", "diagnoses": [1, 2]}]},
+        "write": {"rules": [{"text": "Before promising a refund, call `get_fare`.", "page": "refunds"}]},
+    }
+    with ScriptedLlm(lambda request: replies[request.kind]) as llm:
+        settings = Settings(home=folder, llm="openai:scripted", llm_url=llm.url, judge="none")
+        with playbus.Client(settings) as client:
+            profile: dict[str, Any] = {"instructions": "Refund only refundable fares.", "tools": [{"name": "get_fare"}]}
+            for number in range(2):
+                with client.run("fares", f"Refund trip {number}", run_id=f"diagnosed-{number}", **profile) as run:
+                    run.message("assistant", "Sure, in full.")
+                    run.outcome("failure")
+            client.flush()
+
+
 def dump(ledger: Path) -> str:
     with closing(sqlite3.connect(ledger)) as database:
         return "\n".join(database.iterdump()) + "\n"
@@ -162,6 +186,7 @@ def main() -> None:
     for name, lines in PROMISES.items():
         (released / f"{name}.txt").write_text("\n".join(lines()) + "\n")
     with tempfile.TemporaryDirectory() as home:
+        _fill_by_llm(Path(home))
         token = _fill(Path(home))
         with playbus.connect(home) as client:
             # Backwards, so that no scanner takes a token that opens only this file for a leak.
