@@ -183,8 +183,6 @@ def main() -> None:
         folder.mkdir(parents=True, exist_ok=True)
     for file in schemas.FOLDER.glob("*.schema.json"):
         shutil.copy(file, released)
-    for name, lines in PROMISES.items():
-        (released / f"{name}.txt").write_text("\n".join(lines()) + "\n")
     with tempfile.TemporaryDirectory() as home:
         _fill_by_llm(Path(home))
         token = _fill(Path(home))
@@ -193,6 +191,9 @@ def main() -> None:
             expected = {"readings": readings(client), "nekot": token[::-1]}
         (stored / "ledger.sql").write_text(dump(Path(home) / "ledger.db"), encoding="utf-8")
     (stored / "expected.json").write_text(json.dumps(expected, ensure_ascii=False) + "\n", encoding="utf-8")
+    # Last, since running the commands leaves the log on a stream that is closed.
+    for name, lines in PROMISES.items():
+        (released / f"{name}.txt").write_text("\n".join(lines()) + "\n")
 
 
 if __name__ == "__main__":
