@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from sys import intern
 from typing import Any
 
 import sqlalchemy as sa
@@ -62,7 +63,7 @@ class Tallies:
             named = connection.execute(sa.select(modes).where(modes.c.playbook_id == playbook_id))
             known = {row.id: FailureMode.model_validate(dict(row._mapping)) for row in named}
             found = connection.execute(members.where(place.playbook_id == playbook_id, in_mode))
-            listed = [Member._make(row) for row in found if row[1]]
+            listed = [_member(row) for row in found if row[1]]
             return _census(connection.execute(counts), known, listed)
 
     def standing_out(self, playbook_id: str) -> list[RankedMode]:
@@ -141,6 +142,12 @@ def _conditions(playbook_id: str, chosen: RunFilter) -> list[sa.ColumnElement[bo
     # LIKE would ignore case on SQLite, and not on PostgreSQL.
     lines = (context_line(name, value) for name, value in chosen.context.items())
     return conditions + [sa.func.replace(_RUN.context, line, "") != _RUN.context for line in lines]
+
+
+def _member(row: Iterable[Any]) -> Member:
+    """A member that shares its texts with others, since there is one for each run in each mode."""
+    at, run, mode, by_diagnosis, task, day, ending, weight, blame = row
+    return Member._make((at, run, intern(mode), by_diagnosis, intern(task), day, intern(ending), weight, blame))
 
 
 def _census(counts: Iterable[Any], known: dict[str, FailureMode], members: list[Member]) -> Census:
