@@ -64,11 +64,11 @@ def after(owner, name):
 
 def after_sending(stage):
     def arm(patch, fail):
-        async def failing(worker, batch, send, ack, progress):
+        async def failing(worker, batch, send, ack, *rest):
             async def never():
                 fail()
 
-            await deliver(worker, batch, send, never if worker.stage is stage else ack, progress)
+            await deliver(worker, batch, send, never if worker.stage is stage else ack, *rest)
 
         for runner in (embedded, faust_runner):
             patch.setattr(runner, "deliver", failing)
