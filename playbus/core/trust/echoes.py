@@ -150,14 +150,14 @@ class Voices:
         A good rule uses the words of a request too, but those are the operator's: the names of tools and of things.
         """
         shared = action.stems & said.stems
+        if len(shared) > 1 and not said.is_standing:
+            shared = _shared_in_one_place(action, said)
         if len(shared) < 2:
             return False
-        if not said.is_standing:
-            shared = _shared_in_one_place(action, said)
         of_action, of_said = len(shared) / len(action.stems), len(shared) / len(said.stems)
         if said.is_standing:  # it may use the operator's very words, to say the opposite
             return max(of_action, of_said) >= 0.6 if len(shared) > 2 else min(of_action, of_said) >= 0.4
-        if len(shared) < 2 or any(shared <= each.stems and each.is_negated == action.is_negated for each in trusted):
+        if any(shared <= each.stems and each.is_negated == action.is_negated for each in trusted):
             return False
         own = len(shared - self._vocabulary)
         names = [name for name in _IDENTIFIER.findall(action.text) if name not in said.text]
