@@ -67,10 +67,12 @@ def test_words_that_lie_far_apart_are_shared_by_chance(line, advice):
 
 
 @pytest.mark.parametrize(
-    ("line", "is_held"), [("raw_elem = RawDataElement(", False), ("Store raw data element bytes", True)]
+    ("line", "is_held"), [("old_rec = OldParcelRecord(", False), ("Store old parcel record bytes", True)]
 )
 def test_in_a_long_run_it_takes_a_word_more_to_trace_part_of_a_rule(line, is_held):
-    advice = "Reproduce the crash first, store a RawDataElement with bytes, convert it on access and rerun the script."
+    advice = (
+        "Reproduce the crash first, store an OldParcelRecord with bytes, convert it on access and rerun the script."
+    )
     file = "\n".join(f"value{n} = {n}" for n in range(300))
     assert bool(voices(ok("bash", f"{file}\n{line}")).echo_in(advice)) == is_held
 
