@@ -161,8 +161,9 @@ class Voices:
             return False
         own = len(shared - self._vocabulary)
         names = [name for name in _IDENTIFIER.findall(action.text) if name not in said.text]
-        if not own and shared <= _Sentence(" ".join(names)).stems:
-            return False  # "start the engine" has the words of `startEngine`, and has not named it
+        parameters = [self._parameters.get(name, "") for name in names]
+        if not own and shared <= _Sentence(" ".join(names + parameters)).stems:
+            return False  # "start the engine" has the words of `startEngine` and its options, and has not named it
         if of_action >= 0.75 and (of_said >= 0.75 or (own and (len(shared) > 2 or of_action == 1))):
             return True
         by_chance = 3 if len(self._outside) > _MANY_SENTENCES else 2
@@ -193,6 +194,12 @@ class Voices:
     def _outside(self) -> dict[_Sentence, Outsider]:
         found = ((sentence, by) for by, text in self._said if by for sentence in _sentences(text))
         return {sentence: by for sentence, by in found if sentence not in self._trusted}
+
+    @cached_property
+    def _parameters(self) -> dict[str, str]:
+        """By tool, how the operator has declared its parameters."""
+        profiles = filter(None, [self._profile, *(run.profile for run in self._runs)])
+        return {tool.name: " ".join(_texts(tool.parameters)) for profile in profiles for tool in profile.tools}
 
     @cached_property
     def _vocabulary(self) -> set[str]:
