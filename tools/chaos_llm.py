@@ -120,10 +120,11 @@ def _faults_of_modes(ledger: Ledger, playbook: Playbook) -> Iterator[str]:
     due: dict[str, set[str]] = defaultdict(set)
     for mode in modes:
         rule_ids = ledger.modes.rule_ids(playbook.id, mode.id)
-        written_at = ledger.modes.written_at_tasks(playbook.id, mode.id)
+        history = ledger.modes.writing_history(playbook.id, mode.id)
+        is_bare = history.written_at_tasks and not rule_ids
         if mode.family not in FAMILIES_WITH_RULES:
             yield from (f"{id} is written for a fault of a tool" for id in rule_ids)
-        elif is_due_for_writing(mode.tasks, written_at, playbook.policy.min_support) or (written_at and not rule_ids):
+        elif is_due_for_writing(mode.tasks, history, playbook.policy.min_support) or is_bare:
             yield f"the rules of {mode.id} are not written"
         runs = {finding.run_id for finding in ledger.modes.findings(playbook.id, mode.id, mode.runs)}
         for id in rule_ids:

@@ -81,6 +81,29 @@ def test_a_rule_that_does_not_help_is_rewritten_when_the_tasks_double(llm, exper
     assert f"[refunds-00001] (this mode's) {RULE}" in prompts(llm)[-1]
 
 
+@pytest.mark.usefixtures("either_ledger")
+def test_a_rule_that_goes_on_failing_on_the_same_tasks_is_rewritten_ever_more_seldom(llm, expert, parts):
+    def attempt(name, tasks, **fields):
+        learn(parts, [each for task in tasks for each in promising(f"{name}-{task}", task_id=str(task), **fields)])
+        return len(prompts(llm))
+
+    assert attempt("first", range(6)) == attempt("without the rule", range(6)) == 1
+    expert.writing = {"rules": [{"text": BETTER, "absorbs": ["refunds-00001"]}]}
+    assert attempt("second", [0, 1], served={"strategies": ["refunds-00001"]}) == 1
+    assert attempt("second", [2], served={"strategies": ["refunds-00001"]}) == 2
+    assert [(text, status) for text, status, _ in rules(parts)] == [(BETTER, "active"), (RULE, "superseded")]
+    assert attempt("third", [3, 4], served={"strategies": [strategies(parts)[0].id]}) == 2
+    assert attempt("third", [5], served={"strategies": [strategies(parts)[0].id]}) == 3
+
+
+def test_a_procedure_that_is_served_and_works_is_not_written_again(llm, expert, parts):
+    expert.diagnosis |= {"blame": "none", "ended": "success"}
+    learn(parts, promising(*range(6), outcome="success"))
+    served = {"outcome": "success", "served": {"strategies": ["refunds-00001"]}}
+    learn(parts, promising(6, 7, 8, 9, 10, **served))
+    assert (modes(parts), len(prompts(llm))) == ([(TITLE, 11)], 1)
+
+
 def test_a_written_rule_takes_over_from_a_heuristics_and_gives_way_when_its_runs_go(expert, parts):
     def locked(*ids, **fields):
         return [

@@ -28,6 +28,18 @@ class Finding(Model):
 
 
 @dataclass(frozen=True)
+class WritingHistory:
+    """What a mode had when its rules were last written, and its relapses now.
+
+    A relapse is a run that was served one of the mode's rules, and failed in that way all the same.
+    """
+
+    written_at_tasks: int = 0
+    written_at_relapses: int = 0
+    relapses: int = 0
+
+
+@dataclass(frozen=True)
 class Assign:
     """Put the diagnoses of these runs into a mode, which is opened if it does not exist."""
 
@@ -104,9 +116,15 @@ def mode_id_of(*identity: str) -> str:
     return f"mode-{hash_of(identity)[:10]}"
 
 
-def is_due_for_writing(tasks: int, written_at_tasks: int, min_support: int) -> bool:
-    """Whether a mode has enough tasks for its first rules, or twice as many as when they were last written."""
-    return tasks >= max(min_support, 2 * written_at_tasks)
+def is_due_for_writing(tasks: int, history: WritingHistory, min_support: int) -> bool:
+    """Whether a mode has enough tasks for its first rules, or enough news since they were last written.
+
+    That is twice the tasks or, since an agent may work on the same tasks again, relapses as many as half of them.
+    Each count must double, so a mode is written ever more seldom.
+    """
+    has_grown = tasks >= 2 * history.written_at_tasks
+    keeps_failing = history.relapses >= max(min_support, tasks / 2, 2 * history.written_at_relapses)
+    return tasks >= min_support and (has_grown or keeps_failing)
 
 
 def findings_to_show(findings: Sequence[Finding], rule_ids: set[str]) -> list[Finding]:

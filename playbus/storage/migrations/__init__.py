@@ -11,7 +11,7 @@ from playbus.errors import SettingsError, UnavailableError
 from playbus.storage.database import Database
 
 # Named here, and checked by a test, so that opening a current ledger does not pay for importing Alembic.
-HEAD = "0022"
+HEAD = "0023"
 VERSION_TABLE = "playbus_schema_version"
 
 _ADVISORY_LOCK = int.from_bytes(b"playbus")

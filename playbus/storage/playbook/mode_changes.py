@@ -15,6 +15,7 @@ from playbus.core.reflection.failure_modes import (
     GiveRules,
     MergeModes,
     ModeChange,
+    WritingHistory,
     finding_of,
     is_due_for_writing,
     mode_id_of,
@@ -29,7 +30,7 @@ from playbus.storage.insights.outlines import forget_outlines, record_outlines
 from playbus.storage.jobs.queue import request
 from playbus.storage.playbook import evidence
 from playbus.storage.playbook.draft import Draft
-from playbus.storage.playbook.mode_tables import BY_DIAGNOSIS, mode_rules, mode_runs, modes
+from playbus.storage.playbook.mode_tables import BY_DIAGNOSIS, WRITING_HISTORY, mode_rules, mode_runs, modes
 
 _FACTS = TypeAdapter(list[Fact])
 
@@ -86,7 +87,7 @@ class ModeChanges:
         self._connection.execute(mode_rules.delete().where(*links))
 
     def apply(self, changes: Sequence[ModeChange]) -> None:
-        changed = set()
+        changed, written = set(), set()
         for change in changes:
             match change:
                 case Assign():
@@ -96,23 +97,29 @@ class ModeChanges:
                 case EditMode():
                     changed |= self._edit(change)
                 case GiveRules():
-                    changed |= self._link(change)
-        if changed:
-            self._support(changed)
+                    written |= self._link(change)
+        if changed := changed | written:
+            relapses = self._support(changed)
+            for id in sorted(changed):
+                counts = {"relapses": len(relapses[id])}
+                if id in written:
+                    counts["written_at_relapses"] = len(relapses[id])
+                this = (modes.c.playbook_id == self._playbook_id, modes.c.id == id)
+                self._connection.execute(modes.update().where(*this).values(counts))
             self.request_writing(changed)
 
     def request_writing(self, mode_ids: Iterable[str] | None = None) -> None:
         """Queue a job for each of these modes, or of all, whose rules are due to be written."""
         joined = (mode_runs.c.playbook_id == modes.c.playbook_id) & (mode_runs.c.mode_id == modes.c.id)
         tasks = modes.c.folded_tasks + sa.func.count(mode_runs.c.task_key.distinct())
-        query = sa.select(modes.c.id, modes.c.written_at_tasks, tasks.label("tasks")).join(mode_runs, joined)
+        query = sa.select(modes.c.id, tasks.label("tasks"), *WRITING_HISTORY).join(mode_runs, joined)
         query = query.where(modes.c.playbook_id == self._playbook_id, mode_runs.c.origin == BY_DIAGNOSIS)
         query = query.where(modes.c.family.in_(FAMILIES_WITH_RULES), modes.c.dismissed_at.is_(None))
-        query = query.group_by(modes.c.id, modes.c.written_at_tasks, modes.c.folded_tasks)
+        query = query.group_by(modes.c.id, modes.c.folded_tasks, *WRITING_HISTORY)
         query = query if mode_ids is None else query.where(modes.c.id.in_(sorted(mode_ids)))
-        for row in self._connection.execute(query.order_by(tasks.desc(), modes.c.id)).all():
-            if is_due_for_writing(row.tasks, row.written_at_tasks, self._policy.min_support):
-                request(self._connection, self._playbook_id, JobKind.WRITE, row.id)
+        for id, task_count, *history in self._connection.execute(query.order_by(tasks.desc(), modes.c.id)).all():
+            if is_due_for_writing(task_count, WritingHistory(*history), self._policy.min_support):
+                request(self._connection, self._playbook_id, JobKind.WRITE, id)
 
     def _assign(self, change: Assign) -> set[str]:
         """Only a diagnosis that still waits is placed, and a mode that would get none is not opened."""
@@ -172,8 +179,12 @@ class ModeChanges:
         self._connection.execute(modes.update().where(*this).values(written_at_tasks=change.tasks, note=change.note))
         return {id}
 
-    def _support(self, mode_ids: set[str], run_ids: list[str] | None = None) -> None:
-        """Give the rules of these modes the support of their runs: of all, or of those named."""
+    def _support(self, mode_ids: set[str], run_ids: list[str] | None = None) -> dict[str, set[str]]:
+        """Give the rules of these modes the support of their runs: of all, or of those named.
+
+        Returns, by mode, the ids of those runs that are relapses.
+        """
+        relapses: dict[str, set[str]] = {id: set() for id in mode_ids}
         draft, links, run = self._draft, self._links(mode_ids), mode_runs.c
         draft.load(ids=(link.strategy_id for link in links))
         query = sa.select(run.mode_id, run.finding).where(
@@ -186,16 +197,18 @@ class ModeChanges:
             root, facts = draft.root_of(link.strategy_id), _FACTS.validate_json(link.facts)
             ids = {"playbook_id": self._playbook_id, "origin_id": link.strategy_id, "strategy_id": root.strategy.id}
             # A run that was served the rule and went the same way all the same is no evidence for it.
-            rows = [
-                {**ids, "kind": evidence.SUPPORT, **_evidence_of(finding, facts)}
-                for mode_id, finding in members
-                if mode_id == link.mode_id and {link.strategy_id, root.strategy.id}.isdisjoint(finding.served)
-            ]
+            rows = []
+            for finding in (finding for mode_id, finding in members if mode_id == link.mode_id):
+                if {link.strategy_id, root.strategy.id}.isdisjoint(finding.served):
+                    rows.append({**ids, "kind": evidence.SUPPORT, **_evidence_of(finding, facts)})
+                elif finding.family != "procedure":
+                    relapses[link.mode_id].add(finding.run_id)
             (upsert if facts else insert_missing)(self._connection, t.evidence, rows)
             runs_before = root.support.runs
             evidence.recount(draft, root.strategy.id)
             if root.support.runs > runs_before:
                 root.last_seen, root.shelved = draft.now, None
+        return relapses
 
     def _remove_runs(self, run_ids: Sequence[str]) -> dict[str, Any]:
         """Delete the rows of these runs. Returns the ones that held a diagnosis, by run id."""

@@ -20,7 +20,12 @@ modes = sa.Table(
     # How many of its runs and tasks were dropped as old.
     sa.Column("folded_runs", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("folded_tasks", sa.BigInteger, nullable=False, server_default="0"),
+    # How many of its runs failed although they were served one of its rules: now, and when those were last written.
+    sa.Column("relapses", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("written_at_relapses", sa.Integer, nullable=False, server_default="0"),
 )
+# The fields of a `WritingHistory`, in their order.
+WRITING_HISTORY = (modes.c.written_at_tasks, modes.c.written_at_relapses, modes.c.relapses)
 
 # A run comes to a mode by its diagnosis, and then has a `finding`; or by a signature, whose mode's id is the `origin`.
 # A diagnosis without a `mode_id` waits to be grouped.

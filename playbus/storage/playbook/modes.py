@@ -5,13 +5,20 @@ from collections.abc import Iterable, Mapping
 import sqlalchemy as sa
 
 from playbus.core.playbook.proposals import signature_key, text_key
-from playbus.core.reflection.failure_modes import Finding
+from playbus.core.reflection.failure_modes import Finding, WritingHistory
 from playbus.schemas.diagnoses import FailureMode
 from playbus.schemas.playbooks import Strategy
 from playbus.storage import tables as t
 from playbus.storage.database import Database, select_in, upsert
 from playbus.storage.intake.arrivals import hold_against_deletion
-from playbus.storage.playbook.mode_tables import BY_DIAGNOSIS, mode_rules, mode_runs, modes, rejected_rules
+from playbus.storage.playbook.mode_tables import (
+    BY_DIAGNOSIS,
+    WRITING_HISTORY,
+    mode_rules,
+    mode_runs,
+    modes,
+    rejected_rules,
+)
 
 _MOST_FINDINGS = 500
 
@@ -33,11 +40,10 @@ class Modes:
         root = root.where(named.c.playbook_id == playbook_id, named.c.id == mode_id)
         return next(iter(self._select(playbook_id, modes.c.id == root.scalar_subquery())), None)
 
-    def written_at_tasks(self, playbook_id: str, mode_id: str) -> int:
-        """How many tasks a mode had when its rules were last written."""
-        query = sa.select(modes.c.written_at_tasks).where(modes.c.playbook_id == playbook_id, modes.c.id == mode_id)
+    def writing_history(self, playbook_id: str, mode_id: str) -> WritingHistory:
+        query = sa.select(*WRITING_HISTORY).where(modes.c.playbook_id == playbook_id, modes.c.id == mode_id)
         with self._database.read() as connection:
-            return connection.scalar(query) or 0
+            return WritingHistory(*connection.execute(query).first() or ())
 
     def findings(self, playbook_id: str, mode_id: str | None, limit: int = _MOST_FINDINGS) -> list[Finding]:
         """The diagnoses in a mode, or with None those that wait to be grouped. Those of one task stand together."""

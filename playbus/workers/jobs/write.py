@@ -93,7 +93,7 @@ class WriteJob(JobHandler):
         """The mode, unless its rules were written or it was dismissed after the job was queued."""
         modes = self._ledger.modes
         mode = modes.get(playbook_id, mode_id)
-        is_due = mode and is_due_for_writing(mode.tasks, modes.written_at_tasks(playbook_id, mode.id), min_support)
+        is_due = mode and is_due_for_writing(mode.tasks, modes.writing_history(playbook_id, mode.id), min_support)
         return mode if mode and is_due and not mode.dismissed_at else None
 
     def _own_rules(self, playbook_id: str, mode_id: str) -> dict[str, Entry]:
