@@ -12,7 +12,7 @@ from playbus.api import evaluation
 from playbus.client.recorder import plain
 from playbus.client.trials import Agent, Example, Metric, OnProgress, TrialRun, Trials, checked, mean_score
 from playbus.core.evaluation.examples import outcome_of, task_of, with_status
-from playbus.core.evaluation.weaknesses import Scores, Weakness, cluster, draft, objection, rejection
+from playbus.core.evaluation.weaknesses import RUNS_SHOWN, Scores, Weakness, cluster, draft, objection, rejection
 from playbus.core.words import count
 from playbus.errors import InputError
 from playbus.schemas.base import describe
@@ -122,7 +122,8 @@ class _Evolution:
     def _suggestion(self, weakness: Weakness) -> Lesson | None:
         if not self._has_llm:
             return None
-        runs = [run.model_dump(mode="json", exclude_defaults=True) for run in list(weakness.runs.values())[:2]]
+        shown = list(weakness.runs.values())[:RUNS_SHOWN]
+        runs = [run.model_dump(mode="json", exclude_defaults=True) for run in shown]
         answer = self._call(evaluation.SUGGEST, playbook=self._snapshot.playbook_id, runs=runs)
         if answer["note"]:
             self._notes.append(answer["note"])

@@ -228,6 +228,31 @@ def test_an_llm_is_asked_once_for_each_weakness_and_sees_no_validation_case(llm,
     assert not any(example["input"] in request.text for example in VALIDATION for request in llm.requests)
 
 
+def test_the_llm_reads_the_agents_instructions_and_tools_and_its_runs_whole(llm, client):
+    def recorded(example, advice):
+        tools = [{"name": "route", "description": "Sends a ticket to a team."}]
+        with client.run("p", example["input"], instructions="Route by the ticket's tags.", tools=tools) as run:
+            run.tool("get_ticket", output=f"{'Hello. ' * 300}Tags: finance. {'Regards. ' * 300}")
+            run.outcome("failure")
+        return run
+
+    evolve(client, recorded, metric=None, max_proposals=1)
+    (request,) = llm.requests
+    assert all(said in request.text for said in ("Route by the ticket's tags.", "Sends a ticket", "Tags: finance."))
+
+
+def test_runs_too_long_for_the_llms_context_are_cut_around_their_errors(llm, config):
+    def rambling(example, advice):
+        steps = [{"tool": "read", "arguments": {"page": n}, "output": f"Page {n}. " * 20} for n in range(150)]
+        steps[75] = {"tool": "route", "error": "no such team"}
+        return {"steps": steps, "outcome": "failure"}
+
+    with playbus.Client(Settings(**config, llm_context=4096)) as client:
+        evolve(client, rambling, metric=None, max_proposals=1)
+    (request,) = llm.requests
+    assert (len(request.text) < 3 * 4096, request.text.count("no such team")) == (True, len(TRAIN))
+
+
 def test_the_command_loads_an_agent_and_examples_from_the_working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))

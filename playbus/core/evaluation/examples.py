@@ -8,7 +8,7 @@ from playbus.core.intake.admit import admit
 from playbus.core.reflection.heuristics.expectations import expected_calls, learn_from_expected
 from playbus.errors import InputError
 from playbus.schemas.base import compact_json, hash_of
-from playbus.schemas.runs import MessageStep, Outcome, OutcomeStatus, Run
+from playbus.schemas.runs import PROFILE_FIELDS, MessageStep, Outcome, OutcomeStatus, Run
 
 _NOT_INPUT = ("expected", "feedback", "context", "id")
 
@@ -68,6 +68,7 @@ def run_of(example: Mapping[str, Any], prediction: Any, feedback: str | None = N
             "task_id": hash_of(task),
             "context": context if isinstance(context, Mapping) else None,
             "steps": own.get("steps") or said,
+            **{name: own[name] for name in PROFILE_FIELDS if name in own},
             "outcome": {name: value for part in (outcome, given) for name, value in part.items() if value is not None},
         }
     )

@@ -17,6 +17,7 @@ from playbus.schemas.playbooks import Strategy
 from playbus.schemas.runs import Run
 
 UNEXPLAINED = "unexplained"
+RUNS_SHOWN = 4  # of one weakness, to the LLM that words its rule
 
 # Means of equal scores may differ in their last digits.
 _ROUNDING = 1e-9

@@ -4,19 +4,21 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from playbus.core.evaluation.weaknesses import RUNS_SHOWN
 from playbus.core.intake.admit import admit
 from playbus.core.intake.redaction import redact_text
 from playbus.core.playbook.commit import Commit
 from playbus.core.playbook.stated_rules import check_all, put_of
-from playbus.core.reflection.llm.excerpts import excerpt
+from playbus.core.reflection.llm.case_file import side_by_side
 from playbus.core.words import one_line
 from playbus.errors import InputError
 from playbus.schemas.results.evaluation import Adopted, AdoptedRule, EvolutionStart, RejectedRule, Suggestion
 from playbus.schemas.runs import Run
 from playbus.service.playbook.upsert import Strategies, apply_puts, author_of
 from playbus.service.playbook.versions import snapshot_of
-from playbus.service.reflection.examples import RUN_CHARACTERS, consult
+from playbus.service.reflection.examples import consult
 from playbus.service.session import Session
+from playbus.workers.jobs.reflect import room_for_evidence
 
 _REJECTED_CHARACTERS = 1000
 
@@ -28,18 +30,21 @@ def begin(session: Session, reference: str) -> EvolutionStart:
 
 
 def suggest(
-    session: Session, reference: str, *, runs: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=2)]
+    session: Session,
+    reference: str,
+    *,
+    runs: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=RUNS_SHOWN)],
 ) -> Suggestion:
     """The LLM's one lesson for failed runs that share a weakness. The runs are not recorded."""
     playbook = session.playbook(reference, "editor")
     admitted = [run for record in runs if isinstance(run := admit(record | {"playbook": playbook.name}), Run)]
     if len(admitted) < len(runs):
         raise InputError("argument runs: an outcome is not a run")
-    shown = "\n".join(f"<run>\n{excerpt(run, RUN_CHARACTERS // len(runs))}\n</run>" for run in admitted)
-    # The lesson is masked and screened by what either run holds.
+    profile, shown = side_by_side(admitted, room_for_evidence(session.settings.llm_context))
+    # The lesson is masked and screened by what any of the runs holds.
     steps = [step for run in admitted for step in run.steps]
-    both = admitted[0].model_copy(update={"task": "\n".join(run.task for run in admitted), "steps": steps})
-    lessons, note = consult(session, playbook, both, "weakness", runs=shown)
+    joined = admitted[0].model_copy(update={"task": "\n".join(run.task for run in admitted), "steps": steps})
+    lessons, note = consult(session, playbook, joined, "weakness", profile=profile, runs=shown)
     return Suggestion(lesson=lessons[0] if lessons else None, note=note or None)
 
 

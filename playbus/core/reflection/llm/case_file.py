@@ -4,11 +4,11 @@ Nothing of the run is left out unless the model's context forces that.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from playbus.core.delivery.rendering import tokens
-from playbus.core.reflection.llm.excerpts import escaped, quote
+from playbus.core.reflection.llm.excerpts import escaped, excerpt, quote
 from playbus.core.reflection.llm.shortening import as_text, ends, shortened, values_in
 from playbus.core.trust.echoes import Voices
 from playbus.core.words import printable
@@ -59,6 +59,20 @@ def case_file(run: Run, profile: Profile | None, other: Run | None, room: int) -
         if tokens(whole := "\n".join(lines)) <= room:
             return CaseFile(profile_text, [whole], outcome, other_run, voices)
     return CaseFile(profile_text, _in_parts(lines, room * 3 // 4), outcome, other_run, voices)
+
+
+def side_by_side(runs: Sequence[Run], room: int) -> tuple[str, str]:
+    """One agent's profile, and its runs with their outcomes, for a single prompt of about `room` tokens.
+
+    A run that does not fit its share is cut down to the steps around its errors and changes.
+    """
+    profile = profile_block(runs[0].profile or _profile_in(runs[0]), room // 3)
+    share, blocks = (room - tokens(profile)) // len(runs), []
+    for run in runs:
+        whole = ("\n".join([*_transcript(run, *limits), _outcome(run, share // 5)]) for limits in _LIMITS)
+        fitting = next((text for text in whole if tokens(text) <= share), None)
+        blocks.append(f"<run>\n{fitting or _within(excerpt(run, 3 * share), share)}\n</run>")
+    return profile, "\n".join(blocks)
 
 
 def profile_block(profile: Profile | None, room: int) -> str:

@@ -54,7 +54,7 @@ def excerpt(run: Run, characters: int) -> str:
 
 
 def rule_lines(strategies: Iterable[Strategy]) -> str:
-    return "\n".join(f"[{strategy.id}] {quote(strategy.pattern, 300)}" for strategy in strategies) or "(none)"
+    return "\n".join(f"[{strategy.id}] {quote(strategy.pattern, 600)}" for strategy in strategies) or "(none)"
 
 
 def _by_interest(steps: list[Step]) -> list[int]:
