@@ -9,7 +9,7 @@ from benchmarks.agent.agents import FORMATS
 from benchmarks.agent.completions import Server
 from benchmarks.agent.loop import Result, play
 from benchmarks.agent.peers import by_ace, by_examples
-from benchmarks.agent.playbus_learner import by_playbus
+from benchmarks.agent.playbus_learner import by_playbus, evolution, second_round
 from benchmarks.agent.reflector import Chat, Reflector, with_tools_as_text, without_thinking
 from benchmarks.agent.results import ArmFolder, Learned, claim
 from benchmarks.agent.tasks import Domain, Turn
@@ -22,6 +22,7 @@ ARMS = {
     "heuristics": "Playbus, heuristics alone",
     "playbus": "Playbus, strong reflector",
     "again": "Playbus, strong reflector, two rounds",
+    "evolved": "Playbus, strong reflector, then `evolve`",
     "self": "Playbus, the agent as reflector",
 }
 
@@ -68,7 +69,7 @@ class Experiment:
         if self.playbooks:
             taken = ArmFolder(self.playbooks / domain.name / arm).learned()
             return taken or sys.exit(f"{self.playbooks} has no advice of the arm {arm} for {domain.name}.")
-        if arm in ("ace", "playbus", "again") and not self.reflector:
+        if arm in ("ace", "playbus", "again", "evolved") and not self.reflector:
             sys.exit(f"The arm {arm} has not learned yet: give --reflector and --reflector-model, or --playbooks.")
         results, home = self.run(domain, "none", "training"), self.cache / "ledgers" / domain.name / arm
         runs = [training_run(domain, turn, results[turn.id]) for turn in domain.turns_of("training")]
@@ -81,8 +82,9 @@ class Experiment:
             if arm == "ace":
                 learned = by_ace(domain, runs, reflector, self.cache)
             else:
-                again = partial(self._play, domain) if arm == "again" else None
-                learned = by_playbus(domain, runs, home, reflector, again)
+                sequel = {"again": second_round, "evolved": evolution}.get(arm)
+                then = sequel and partial(sequel, domain, partial(self._play, domain))
+                learned = by_playbus(domain, runs, home, reflector, then)
             reflector.check(done=True)
         return learned.model_copy(update={"reflector": model, "tokens": reflector.tokens})
 

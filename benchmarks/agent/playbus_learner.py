@@ -1,13 +1,15 @@
 """Playbus as a learner: runs in and advice out through the public SDK, with no setting but the LLM's."""
 
+import json
 import os
 import shutil
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from unittest.mock import patch
 
 import playbus
-from benchmarks.agent.completions import TIMEOUT
+from benchmarks.agent.completions import TIMEOUT, ServerError
 from benchmarks.agent.loop import FINISH, INSTRUCTIONS, Result
 from benchmarks.agent.reflector import Reflector
 from benchmarks.agent.results import Learned
@@ -15,32 +17,64 @@ from benchmarks.agent.tasks import Domain, Turn
 from benchmarks.agent.training import TrainingRun, training_run
 
 Player = Callable[[Turn, str], Result]
+Sequel = Callable[[playbus.Client], None]
+
+MOST_PROPOSALS = 3  # each costs a pass over the training and validation turns
 
 
 def by_playbus(
-    domain: Domain, runs: list[TrainingRun], home: Path, reflector: Reflector | None, again: Player | None = None
+    domain: Domain, runs: list[TrainingRun], home: Path, reflector: Reflector | None, then: Sequel | None = None
 ) -> Learned:
-    """What a new Playbus in `home` advises after the runs.
-
-    With `again`, the agent then plays the training turns with that advice, and Playbus learns from those runs too.
-    """
+    """What a new Playbus in `home` advises after the runs, and after what `then` does with it."""
     shutil.rmtree(home, ignore_errors=True)
     with patch.dict(os.environ, _environment(reflector), clear=True), playbus.connect(home) as client:
         for run in runs:
             _record(_recorder(client, domain, run.id, run.scene.request, 1), run)
         _wait(client, reflector)
-        if again:
-            turns = domain.turns_of("training")
-            recorders = [_recorder(client, domain, turn.id, turn.request, 2) for turn in turns]
-            # All are played before any is sent, so that the playbook holds still during the round.
-            results = [again(turn, recorder.advice()) for turn, recorder in zip(turns, recorders, strict=True)]
-            for turn, recorder, result in zip(turns, recorders, results, strict=True):
-                _record(recorder, training_run(domain, turn, result))
+        if then:
+            then(client)
             _wait(client, reflector)
         # These runs are never entered, so nothing of them is recorded.
         advice = {turn.id: client.run(domain.name, turn.request).advice() for turn in domain.turns}
     texts = list(dict.fromkeys(advice.values()))
     return Learned(playbooks=texts, playbook_of={id: at for id, text in advice.items() if (at := texts.index(text))})
+
+
+def second_round(domain: Domain, play: Player, client: playbus.Client) -> None:
+    """Have the agent play the training turns with the advice so far, and send Playbus those runs too."""
+    turns = domain.turns_of("training")
+    recorders = [_recorder(client, domain, turn.id, turn.request, 2) for turn in turns]
+    # All are played before any is sent, so that the playbook holds still during the round.
+    results = [play(turn, recorder.advice()) for turn, recorder in zip(turns, recorders, strict=True)]
+    for turn, recorder, result in zip(turns, recorders, results, strict=True):
+        _record(recorder, training_run(domain, turn, result))
+
+
+def evolution(domain: Domain, play: Player, client: playbus.Client) -> None:
+    """Have `evolve` try further rules on the training and validation turns, and print its verdicts."""
+    turns, passed = {turn.id: turn for turn in domain.turns}, {}
+
+    def agent(example: dict[str, str], advice: str) -> playbus.RunRecorder:
+        turn = turns[example["id"]]
+        result, recorder = play(turn, advice), _recorder(client, domain, turn.id, turn.request, 2)
+        passed[turn.id] = result.success
+        _record(recorder, training_run(domain, turn, result))
+        return recorder
+
+    def examples(split: str) -> list[dict[str, str]]:
+        return [{"id": turn.id, "input": turn.request} for turn in domain.turns_of(split)]
+
+    evolved = client.evolve(
+        domain.name,
+        agent,
+        train=examples("training"),
+        validation=examples("validation"),
+        metric=lambda example, _: passed[example["id"]],
+        max_proposals=MOST_PROPOSALS,
+    )
+    if evolved["errors"]:  # `evolve` scores them as the agent's failures
+        raise ServerError(f"{evolved['errors']} of the agent's runs in `evolve` broke off.")
+    print(json.dumps(evolved, indent=1), file=sys.stderr)
 
 
 def _environment(reflector: Reflector | None) -> dict[str, str]:
