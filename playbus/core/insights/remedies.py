@@ -23,7 +23,7 @@ TARGETS: dict[Blame, Target] = {
 _BY_BLAME: dict[Blame, str] = {
     "agent": "No rule covers it yet. Read its examples, and state one.",
     "instructions": "The instructions leave this case open. Read its examples, and add a sentence.",
-    "tool": "A tool gave a wrong result, which no rule can mend. Fix the tool.",
+    "tool": "A tool gave a wrong result, which no rule can mend. Fix the tool, if the examples bear that out.",
     "label": "The evidence does not bear out the reported outcome. Check how these runs were graded.",
     "user": "The user gave wrong facts or left. There is nothing to change in the agent.",
     "outage": "A service was down, or a limit cut the run short. Look at the service, and not at the agent.",
