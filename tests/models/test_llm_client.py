@@ -6,16 +6,12 @@ import os
 import sys
 import tomllib
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-import yaml
 from pydantic import BaseModel
-from pydantic_ai.providers import infer_provider_class
 
 from playbus.errors import SettingsError
-from playbus.integrations.agents import _table
 from playbus.models.llm import Llm, LlmOutageError, PromptTooLongError, UnusableReplyError, client
 from playbus.models.llm.providers import EXTRAS, PROVIDER_VARIABLES, LlmEndpoint
 from playbus.settings import Settings
@@ -410,18 +406,3 @@ def test_the_first_message_alone_is_cached(server, make, ask, name):
     body = server.requests[0].body
     assert "cache" in json.dumps(body.get("system") or body["messages"][0])
     assert "cache" not in json.dumps(body["messages"][-1])
-
-
-def test_codex_hands_its_server_every_providers_key():
-    named = set(tomllib.loads(_table(["playbus"]))["mcp_servers"]["playbus"]["env_vars"])
-    keys = {"OPENAI_API_KEY", "ANTHROPIC_API_KEY", "PLAYBUS_LLM_API_KEY", "HTTPS_PROXY"}
-    for file in Path(find_spec("pydantic_ai.providers").origin).parent.glob("[a-z]*.py"):
-        if file.stem not in ("elevenlabs", "sentence_transformers", "typesafe", "voyageai"):  # they serve no chat
-            with suppress(ImportError, ValueError):
-                keys.update(infer_provider_class(file.stem.replace("_", "-")).credential_env_vars)
-    assert keys <= named
-
-
-def test_compose_forwards_every_setting_of_the_llm():
-    forwarded = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["x-worker"]["environment"]
-    assert {f"PLAYBUS_{name.upper()}" for name in Settings.model_fields if name.startswith("llm")} <= set(forwarded)

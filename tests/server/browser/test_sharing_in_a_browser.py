@@ -4,12 +4,12 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.operations import playbooks, review, sharing
-from tests.server.test_console_in_a_browser import browser, press, sign_in, tab  # noqa: F401
+from tests.server.browser.steps import press, sign_in
 from tests.support import erring, learn, strategies
 
 
 @pytest.fixture
-def settings(server, tab):  # noqa: F811
+def settings(server, tab):
     """The settings of a playbook that the whole tenant edits."""
     id = playbooks.create_playbook(server.parts, name="p", scope="tenant", visibility="shared")["playbook_id"]
     sign_in(tab, server.token(), f"/playbooks/{id}/settings")

@@ -1,72 +1,13 @@
 """The console in headless Chromium. Each test also fails if the browser reports an error or a policy violation."""
 
-import os
-import shutil
-
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from playbus.demo.weeks import PLAYBOOK, simulate_weeks
 from tests.operations import insights, page_writes, pages, playbooks, review, sharing, upsert
+from tests.server.browser.steps import press, sign_in
 from tests.support import erring, fails, learn, ok, run, says, strategies
 
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    # The headless shell is the same engine without the windows, and opens a tab three times as fast.
-    path = shutil.which("chromium-headless-shell") or shutil.which("chromium") or shutil.which("chromium-browser")
-    if not path:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no chromium on PATH")
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        # Chromium's sandbox does not start as root.
-        browser = playwright.chromium.launch(executable_path=path, args=FLAGS, chromium_sandbox=os.geteuid() != 0)
-        yield browser
-        browser.close()
-
-
-@pytest.fixture
-def tab(server, browser):
-    complaints = []
-
-    def listen(message):
-        # Chromium also logs the status of a page that refuses something.
-        if message.type in ("error", "warning") and not any(
-            f"status of {n}" in message.text for n in (401, 403, 409, 422)
-        ):
-            complaints.append(message.text)
-
-    context = browser.new_context(base_url=server.url)
-    context.set_default_timeout(60_000)
-    tab = context.new_page()
-    tab.on("console", listen)
-    tab.on("pageerror", complaints.append)
-    tab.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
-    tab.on("request", lambda request: request.url.startswith(server.url) or complaints.append(request.url))
-    yield tab
-    context.close()
-    assert complaints == []
-
-
-def sign_in(tab, token, at):
-    tab.goto(at)
-    tab.get_by_label("Token").fill(token)
-    press(tab, "Sign in")
-
-
-def press(tab, name):
-    with tab.expect_navigation():
-        tab.get_by_role("button", name=name, exact=True).click()
 
 
 def key(tab, name):
