@@ -1,11 +1,10 @@
 """Playbus as a learner: runs in and advice out through the public SDK, with no setting but the LLM's."""
 
-import json
 import os
 import shutil
-import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import playbus
@@ -17,7 +16,7 @@ from benchmarks.agent.tasks import Domain, Turn
 from benchmarks.agent.training import TrainingRun, training_run
 
 Player = Callable[[Turn, str], Result]
-Sequel = Callable[[playbus.Client], None]
+Sequel = Callable[[playbus.Client], dict[str, Any] | None]  # it returns what `evolve` tried, if it ran
 
 MOST_PROPOSALS = 3  # each costs a pass over the training and validation turns
 
@@ -31,13 +30,13 @@ def by_playbus(
         for run in runs:
             _record(_recorder(client, domain, run.id, run.scene.request, 1), run)
         _wait(client, reflector)
-        if then:
-            then(client)
-            _wait(client, reflector)
+        tried = then(client) if then else None
+        _wait(client, reflector)
         # These runs are never entered, so nothing of them is recorded.
         advice = {turn.id: client.run(domain.name, turn.request).advice() for turn in domain.turns}
     texts = list(dict.fromkeys(advice.values()))
-    return Learned(playbooks=texts, playbook_of={id: at for id, text in advice.items() if (at := texts.index(text))})
+    playbook_of = {id: at for id, text in advice.items() if (at := texts.index(text))}
+    return Learned(playbooks=texts, playbook_of=playbook_of, evolution=tried or {})
 
 
 def second_round(domain: Domain, play: Player, client: playbus.Client) -> None:
@@ -50,8 +49,8 @@ def second_round(domain: Domain, play: Player, client: playbus.Client) -> None:
         _record(recorder, training_run(domain, turn, result))
 
 
-def evolution(domain: Domain, play: Player, client: playbus.Client) -> None:
-    """Have `evolve` try further rules on the training and validation turns, and print its verdicts."""
+def evolution(domain: Domain, play: Player, client: playbus.Client) -> dict[str, Any]:
+    """Have `evolve` try further rules on the training and validation turns. Returns its scores and verdicts."""
     turns, passed = {turn.id: turn for turn in domain.turns}, {}
 
     def agent(example: dict[str, str], advice: str) -> playbus.RunRecorder:
@@ -74,7 +73,7 @@ def evolution(domain: Domain, play: Player, client: playbus.Client) -> None:
     )
     if evolved["errors"]:  # `evolve` scores them as the agent's failures
         raise ServerError(f"{evolved['errors']} of the agent's runs in `evolve` broke off.")
-    print(json.dumps(evolved, indent=1), file=sys.stderr)
+    return {name: evolved[name] for name in ("baseline", "final", "proposals")}
 
 
 def _environment(reflector: Reflector | None) -> dict[str, str]:

@@ -4,6 +4,7 @@ import json
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -22,6 +23,7 @@ class Learned(BaseModel):
     examples_of: dict[str, list[str]] = {}
     reflector: str | None = None
     tokens: int = 0
+    evolution: dict[str, Any] = {}  # what `evolve` tried, and its scores
 
     def advice(self, domain: Domain, turn: Turn) -> str:
         if self.playbooks:

@@ -13,6 +13,7 @@ from playbus.client.recorder import plain
 from playbus.client.trials import Agent, Example, Metric, OnProgress, TrialRun, Trials, checked, mean_score
 from playbus.core.evaluation.examples import outcome_of, task_of, with_status
 from playbus.core.evaluation.weaknesses import RUNS_SHOWN, Scores, Weakness, cluster, draft, objection, rejection
+from playbus.core.playbook.proposals import text_key
 from playbus.core.words import count
 from playbus.errors import InputError
 from playbus.schemas.base import describe
@@ -78,6 +79,8 @@ class _Evolution:
         self._notes = _cautions(train, validation)
         self._proposals: list[dict[str, Any]] = []
         self._kept: list[Strategy] = []
+        self._shown: set[int] = set()  # the examples whose runs the LLM has read
+        self._failed_trials: set[str] = set()  # the keys of the texts that failed beside the rules kept so far
 
     def run(self) -> dict[str, Any]:
         self._baseline, attempts = self._measure("Baseline")
@@ -122,8 +125,10 @@ class _Evolution:
     def _suggestion(self, weakness: Weakness) -> Lesson | None:
         if not self._has_llm:
             return None
-        shown = list(weakness.runs.values())[:RUNS_SHOWN]
-        runs = [run.model_dump(mode="json", exclude_defaults=True) for run in shown]
+        # A run with two faults is in two weaknesses, and the same runs would yield the same rule.
+        shown = sorted(weakness.runs, key=lambda example: example in self._shown)[:RUNS_SHOWN]
+        self._shown.update(shown)
+        runs = [weakness.runs[example].model_dump(mode="json", exclude_defaults=True) for example in shown]
         answer = self._call(evaluation.SUGGEST, playbook=self._snapshot.playbook_id, runs=runs)
         if answer["note"]:
             self._notes.append(answer["note"])
@@ -133,12 +138,17 @@ class _Evolution:
         about = {"id": None, "weakness": weakness.name, "examples": len(weakness.runs), "pattern": strategy.pattern}
         scores: dict[str, Any] = dict.fromkeys(Scores._fields)
         refusal, reason = objection(strategy, [*self._snapshot.strategies, *self._kept]), "It was taken on trust."
+        if not refusal and text_key(strategy.pattern) in self._failed_trials:
+            refusal = "It has just failed a trial for another weakness."
         if not refusal and self._options.verify:
             trial, attempts = self._measure(f"Proposal {len(self._proposals) + 1}", strategy)
             refusal = rejection(trial, self._current, self._baseline, self._options.epsilon)
             scores, reason = trial._asdict(), _proof(self._current, trial)
-            if not refusal:
+            if refusal:
+                self._failed_trials.add(text_key(strategy.pattern))
+            else:
                 self._current, self._failing = trial, self._failures(attempts)
+                self._failed_trials.clear()
         if not refusal:
             rationale = f"Evolved from failures on {count(len(weakness.runs), 'example')}. {reason}"
             self._kept.append(strategy.model_copy(update={"rationale": rationale}))

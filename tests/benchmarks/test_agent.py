@@ -116,15 +116,16 @@ def test_what_playbus_learns_from_pass_or_fail_reaches_the_agent_and_can_be_reru
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("rule", "right"), [(RULE, 4), ("Before `open_door`, call `look`.", 0)])
-def test_a_rule_that_evolve_tried_is_served_only_if_the_agent_did_better_with_it(tmp_path, capsys, rule, right):
+def test_a_rule_that_evolve_tried_is_served_only_if_the_agent_did_better_with_it(tmp_path, rule, right):
     def proposing(request):
         return {"rules": []} if request.kind == "write" else reflector(request) | {"root_cause": "", "lessons": [rule]}
 
     with ScriptedLlm(agent) as small, ScriptedLlm(proposing) as strong:
         trial = experiment(tmp_path, small.url, strong.url)
         assert sum(result.success for result in trial.run(doors(), "evolved", "test").values()) == right
-    assert (rule in trial.learn(doors(), "evolved").playbooks[0]) == bool(right)
-    assert f'"pattern": "{rule}",\n   "held_in": {right / 4}' in capsys.readouterr().err
+    learned = trial.learn(doors(), "evolved")
+    assert (rule in learned.playbooks[0]) == bool(right)
+    assert [(each["pattern"], each["held_in"]) for each in learned.evolution["proposals"]] == [(rule, right / 4)]
 
 
 def test_a_run_that_broke_off_asks_only_what_is_new(tmp_path):

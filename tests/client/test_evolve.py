@@ -253,6 +253,20 @@ def test_runs_too_long_for_the_llms_context_are_cut_around_their_errors(llm, con
     assert (len(request.text) < 3 * 4096, request.text.count("no such team")) == (True, len(TRAIN))
 
 
+def test_weaknesses_that_share_runs_show_the_llm_new_ones_and_cost_no_second_trial_of_one_rule(llm, client):
+    def clumsy(example, advice):
+        errors = [{"tool": "route", "error": "no such team"}, {"tool": "close", "error": "the ticket is locked"}]
+        return {"steps": errors, "outcome": "failure"}
+
+    train = [{"input": f"Ticket about {topic}"} for topic in ("rent", "tax", "fees", "tips", "loans", "bonds")]
+    result = evolve(client, clumsy, train=train, validation=None, metric=None)
+    assert [("about loans" in each.text, "about fees" in each.text) for each in llm.requests] == [
+        (False, True),
+        (True, False),
+    ]
+    assert ([each["held_in"] for each in result["proposals"]], result["runs"]) == ([0, None], 2 * len(train))
+
+
 def test_the_command_loads_an_agent_and_examples_from_the_working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
