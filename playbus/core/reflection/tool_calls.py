@@ -14,6 +14,7 @@ _CHANGE_VERBS = word_set(
     "create update delete remove set add cancel send write edit modify book submit make put post apply save insert "
     "reset toggle pay refund replace mark close"
 )
+_CREATION_VERBS = word_set("create add insert make new write save put register touch mkdir")
 _THOUGHTS = word_set("think thinking thought reflect reason plan scratchpad calculate calculator compute wait sleep")
 _HANDOVERS = word_set("escalate handoff handover human")
 _ID_WORDS = word_set("id ids uuid guid number no ref reference sku key code")
@@ -44,6 +45,11 @@ def is_lookup(tool: str) -> bool:
         if word in _CHANGE_VERBS or word in _LOOKUP_VERBS:
             return word in _LOOKUP_VERBS
     return is_thought(tool)
+
+
+def is_creation(tool: str) -> bool:
+    """Whether a tool can bring a thing into being, judged by the verbs in its name."""
+    return not is_lookup(tool) and not _CREATION_VERBS.isdisjoint(name_words(tool))
 
 
 def is_handover(tool: str) -> bool:

@@ -54,6 +54,22 @@ def test_a_call_that_made_the_same_call_work_is_a_prerequisite():
     ]
 
 
+@pytest.mark.parametrize(
+    ("tool", "error", "between", "is_remedy"),
+    [
+        ("read_file", "No such file or directory", ok("write_file", path="a"), False),
+        ("view", "it does not exist", ok("touch", target="a"), False),
+        ("get_customer", "customer not found", ok("create_customer", email="b"), False),
+        ("append_line", "No such file or directory", ok("touch", target="a"), True),
+        ("read_file", "No such file or directory", ok("download", path="a"), True),
+        ("get_customer", "session not found", ok("create_session"), True),
+    ],
+)
+def test_creating_what_a_lookup_did_not_find_is_no_remedy(tool, error, between, is_remedy):
+    (lesson,) = lessons_of(fails(tool, error, path="a"), between, ok(tool, path="a"))
+    assert (f"first call `{between['tool']}`" in lesson) == is_remedy
+
+
 def test_what_merely_came_next_is_no_remedy():
     (lesson,) = lessons_of(fails("pay", "total is wrong", total=1), ok("think"), ok("reload"), ok("pay", total=2))
     assert "think" not in lesson

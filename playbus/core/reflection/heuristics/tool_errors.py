@@ -1,5 +1,6 @@
 """Learn from failed calls, and from what cleared them."""
 
+import re
 from dataclasses import dataclass
 
 from playbus.core.playbook.wording import CORRECTED, lesson
@@ -16,7 +17,16 @@ from playbus.core.reflection.heuristics.shell.lessons import learn_from_shell
 from playbus.core.reflection.heuristics.signatures import Fault, fault_of
 from playbus.core.reflection.heuristics.tool_results import never_ran
 from playbus.core.reflection.masking import Masker
-from playbus.core.reflection.tool_calls import code, is_id_name, is_lookup, is_prose, is_thought, subjects
+from playbus.core.reflection.tool_calls import (
+    code,
+    is_creation,
+    is_id_name,
+    is_lookup,
+    is_prose,
+    is_thought,
+    leaves,
+    subjects,
+)
 from playbus.core.words import join, stems
 from playbus.schemas.base import hash_of
 from playbus.schemas.events import Fact, Lesson
@@ -27,6 +37,7 @@ _HORIZON = 60
 _MAX_CHANGES = 3
 # A corrected value is looked for in this many steps before its failure, and this many failures of a run are followed.
 _LOOK_BACK, _MAX_FOLLOWED = 300, 100
+_IS_MISSING = re.compile(r"(?i)\bno such\b|not.?found|(?:not|n't) (?:be found|find|exist)")
 
 
 @dataclass(frozen=True)
@@ -109,7 +120,7 @@ def _aftermath(steps: list[Step], failed_at: int, faults: dict[int, Fault], mask
                 detours += 1
             continue
         if unchanged:
-            return [_prerequisite(between, fault)], True
+            return [_prerequisite(failed, between, fault)], True
         start = max(0, failed_at - _LOOK_BACK)
         retry = Retry(steps[start : position + 1], failed_at - start, position - start, fault.message, masker)
         changes = describe_changes(retry, failed.arguments, call.arguments)
@@ -141,11 +152,13 @@ def _same_subject(failed: ToolStep, call: ToolStep) -> bool:
     return not ids and not any(isinstance(v := call.arguments[name], str) and " " in v for name in changed)
 
 
-def _prerequisite(between: list[ToolStep], fault: Fault) -> Fact:
+def _prerequisite(failed: ToolStep, between: list[ToolStep], fault: Fault) -> Fact:
     """What made the same call work when it was sent again.
 
     A call that merely came between is not enough to be the cause.
     """
+    if any(_creates_what_was_sought(call, failed, fault) for call in between):
+        return Fact(kind="resend", text="unclear")
     tools = list(dict.fromkeys(call.tool for call in between if not is_thought(call.tool)))
     words = stems(fault.message)
     for candidates in (
@@ -157,6 +170,17 @@ def _prerequisite(between: list[ToolStep], fault: Fault) -> Fact:
         if 1 <= len(candidates) <= 2:
             return Fact(kind=HABIT, text=f"first call {join([code(tool) for tool in candidates], 'and')}")
     return Fact(kind="resend", text="unclear" if any(not is_lookup(tool) for tool in tools) else "works")
+
+
+def _creates_what_was_sought(call: ToolStep, failed: ToolStep, fault: Fault) -> bool:
+    """Whether a call made the very thing that a lookup had not found.
+
+    That ends the error, and is no remedy: an agent that followed it would read an empty file of its own making.
+    """
+    if not (is_lookup(failed.tool) and is_creation(call.tool) and _IS_MISSING.search(fault.message)):
+        return False
+    sought, made = ({value for _, value in leaves(each.arguments) if isinstance(value, str)} for each in (failed, call))
+    return bool(sought & made or stems(failed.tool) & stems(call.tool) & stems(fault.message))
 
 
 def _stands_in(other: str, tool: str, fault: Fault) -> bool:
