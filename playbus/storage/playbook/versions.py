@@ -69,11 +69,16 @@ class Strategies:
             return list({row.id: as_entry(row) for rows in found for row in rows}.values())
 
     def unchecked(self, playbook_id: str, limit: int) -> list[Entry]:
-        """The rules whose conflicts the judge has yet to look for. The latest written come first: someone may wait."""
+        """Rules whose conflicts the judge has yet to look for.
+
+        They are those of the latest such write alone: its writer may be waiting, and should not wait for others'.
+        """
         rules = t.strategies.c
-        query = sa.select(t.strategies).where(rules.playbook_id == playbook_id, rules.unchecked.is_not(None))
+        waiting = (rules.playbook_id == playbook_id, rules.unchecked.is_not(None))
+        latest = sa.select(rules.revision).where(*waiting).order_by(rules.revision.desc()).limit(1).correlate(None)
+        query = sa.select(t.strategies).where(*waiting, rules.revision == latest.scalar_subquery())
         with self._database.read() as connection:
-            return list(map(as_entry, connection.execute(query.order_by(rules.revision.desc(), rules.id).limit(limit))))
+            return list(map(as_entry, connection.execute(query.order_by(rules.id).limit(limit))))
 
     def entries_among(self, playbook_id: str, ids: Iterable[str]) -> list[Entry]:
         query = sa.select(t.strategies).where(t.strategies.c.playbook_id == playbook_id)

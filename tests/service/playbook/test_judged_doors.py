@@ -159,3 +159,14 @@ def test_a_write_does_not_fail_while_the_judge_is_away_and_the_workers_catch_up(
     assert dispatch(parts, managing.WAITING, {"playbook": "p"}) == []
     with workers(parts.settings):
         wait_for(lambda: in_review(parts) == [ALWAYS, NEVER])
+
+
+def test_a_small_write_is_checked_without_doing_the_work_that_a_large_one_left(parts, monkeypatch):
+    with monkeypatch.context() as meanwhile:
+        meanwhile.setattr("playbus.service.handles.playbook._CHECKED_AT_ONCE", 1)
+        update(parts, ALWAYS, OTHER)
+    assert "In conflict" in update(parts, NEVER)["warnings"][0]
+    waiting = [entry.strategy.pattern for entry in parts.playbook("p").rules.entries() if entry.unchecked]
+    assert sorted(waiting) == sorted([ALWAYS, OTHER])
+    with workers(parts.settings):
+        wait_for(lambda: not parts.ledger.strategies.unchecked(parts.playbook("p").id, 1))
