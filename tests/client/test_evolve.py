@@ -241,6 +241,17 @@ def test_the_llm_reads_the_agents_instructions_and_tools_and_its_runs_whole(llm,
     assert all(said in request.text for said in ("Route by the ticket's tags.", "Sends a ticket", "Tags: finance."))
 
 
+@pytest.mark.parametrize("field", ["phone", "mobilePhone", "contact_phone_number"])
+def test_the_llm_reads_no_personal_data_where_the_policy_removes_it(llm, client, field):
+    def telling(example, advice):
+        steps = [{"tool": "get_user", "output": {field: 4155550132, "mail": "ann@mail.example"}}]
+        return {"instructions": "Escalate to bob@shop.example.", "steps": steps, "outcome": "failure"}
+
+    client.set_policy("p", remove_personal_data=True)
+    evolve(client, telling, metric=None, max_proposals=1)
+    assert [text in llm.requests[0].text for text in ("get_user", "4155550132", ".example")] == [True, False, False]
+
+
 def test_runs_too_long_for_the_llms_context_are_cut_around_their_errors(llm, config):
     def rambling(example, advice):
         steps = [{"tool": "read", "arguments": {"page": n}, "output": f"Page {n}. " * 20} for n in range(150)]

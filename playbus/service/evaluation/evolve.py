@@ -16,7 +16,7 @@ from playbus.schemas.results.evaluation import Adopted, AdoptedRule, EvolutionSt
 from playbus.schemas.runs import Run
 from playbus.service.playbook.upsert import Strategies, apply_puts, author_of
 from playbus.service.playbook.versions import snapshot_of
-from playbus.service.reflection.examples import consult
+from playbus.service.reflection.examples import consult, for_the_llm
 from playbus.service.session import Session
 from playbus.workers.jobs.reflect import room_for_evidence
 
@@ -40,7 +40,8 @@ def suggest(
     admitted = [run for record in runs if isinstance(run := admit(record | {"playbook": playbook.name}), Run)]
     if len(admitted) < len(runs):
         raise InputError("argument runs: an outcome is not a run")
-    profile, shown = side_by_side(admitted, room_for_evidence(session.settings.llm_context))
+    readable = [for_the_llm(playbook, run) for run in admitted]
+    profile, shown = side_by_side(readable, room_for_evidence(session.settings.llm_context))
     # The lesson is masked and screened by what any of the runs holds.
     steps = [step for run in admitted for step in run.steps]
     joined = admitted[0].model_copy(update={"task": "\n".join(run.task for run in admitted), "steps": steps})

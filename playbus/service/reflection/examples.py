@@ -29,7 +29,7 @@ from playbus.service.session import Session
 from playbus.streams.loop import run_apart
 from playbus.workers.jobs.budget import BudgetSpentError
 
-RUN_CHARACTERS = 3600
+_RUN_CHARACTERS = 3600
 _RULES_SHOWN, _RULE_TOKENS = 8, 1000
 _WITHDRAWN = "The example that taught it was corrected."
 
@@ -58,7 +58,8 @@ def learn_from(
         "at": now(),
     }
     run = run.model_copy(update=address | origin)
-    advised, trouble = consult(session, playbook, run, "reflect", run=excerpt(run, RUN_CHARACTERS), other_run="")
+    shown = excerpt(for_the_llm(playbook, run), _RUN_CHARACTERS)
+    advised, trouble = consult(session, playbook, run, "reflect", run=shown, other_run="")
     lessons, model = advised or lessons_to_serve(run), session.settings.llm if advised else None
     corrected = _corrected(playbook, run)
     outdated = {s.id for late in corrected for s in playbook.rules.supported_by(late.run_id)}
@@ -83,6 +84,12 @@ def learn_from(
     )
 
 
+def for_the_llm(playbook: PlaybookHandle, run: Run) -> Run:
+    """A run that is not stored, without its personal data if the playbook's policy removes that."""
+    scrubber = Scrubber.of(playbook.id, playbook.policy)
+    return scrubber.event(run) if scrubber else run
+
+
 def consult(
     session: Session, playbook: PlaybookHandle, run: Run, template: str, /, **values: str
 ) -> tuple[list[Lesson], str]:
@@ -92,8 +99,6 @@ def consult(
     active = {strategy.id: strategy for strategy in playbook.rules.all(status="active")}
     nearest = render(active.values(), task=run.task, budget=_RULE_TOKENS).strategy_ids[:_RULES_SHOWN]
     served = rule_lines(active[id] for id in nearest)
-    if scrubber := Scrubber.of(playbook.id, playbook.policy):
-        values = {name: scrubber.text(text) for name, text in values.items()}
     try:
         insight = run_apart(playbook.inline().ask(template, Insight, served=served, **values))
     except (BudgetSpentError, LlmOutageError, UnusableReplyError) as error:
