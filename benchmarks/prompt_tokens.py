@@ -90,7 +90,7 @@ def copy_of(runs: list[Run], copy: int) -> list[Run]:
 
 
 def record(ledger: Ledger, playbook_id: str, runs: list[Run], times: int) -> None:
-    """Store and triage the runs as the reflector does. Heuristics read each original once, for all of its copies."""
+    """Store, triage and apply the runs as the workers do. Heuristics read each original once, for all of its copies."""
     originals = [reflect(run, playbook_id, 1) for run in runs]
     for copy in range(times):
         copies = copy_of(runs, copy)
@@ -101,6 +101,8 @@ def record(ledger: Ledger, playbook_id: str, runs: list[Run], times: int) -> Non
         )
         reflections = [found.model_copy(update=ids) for found, ids in zip(originals, own, strict=True)]
         ledger.reflections.store(reflections, triage=True)
+        # Grouping and writing wait for reflections that have not had their effect.
+        ledger.commits.commit(playbook_id, Commit("learning", proposals=list(map(propose, reflections))))
 
 
 async def work_off(runtime: Runtime, playbook_id: str) -> None:
