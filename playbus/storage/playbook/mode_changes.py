@@ -104,8 +104,7 @@ class ModeChanges:
                 counts = {"relapses": len(relapses[id])}
                 if id in written:
                     counts["written_at_relapses"] = len(relapses[id])
-                this = (modes.c.playbook_id == self._playbook_id, modes.c.id == id)
-                self._connection.execute(modes.update().where(*this).values(counts))
+                self._update(id, counts)
             self.request_writing(changed)
 
     def request_writing(self, mode_ids: Iterable[str] | None = None) -> None:
@@ -158,8 +157,7 @@ class ModeChanges:
             values["dismissed_at"] = self._draft.now if change.dismissed else None
         if id is None or not values:
             return set()
-        this = (modes.c.playbook_id == self._playbook_id, modes.c.id == id)
-        self._connection.execute(modes.update().where(*this).values(values))
+        self._update(id, values)
         return {id} if change.dismissed is False else set()
 
     def _link(self, change: GiveRules) -> set[str]:
@@ -175,8 +173,7 @@ class ModeChanges:
             upsert(self._connection, mode_rules, [{**about, "strategy_id": entry.strategy.id, "facts": facts}])
         covering = [{**about, "strategy_id": rule_id, "facts": "[]"} for rule_id in change.covered_by]
         insert_missing(self._connection, mode_rules, covering)
-        this = (modes.c.playbook_id == self._playbook_id, modes.c.id == id)
-        self._connection.execute(modes.update().where(*this).values(written_at_tasks=change.tasks, note=change.note))
+        self._update(id, {"written_at_tasks": change.tasks, "note": change.note})
         return {id}
 
     def _support(self, mode_ids: set[str], run_ids: list[str] | None = None) -> dict[str, set[str]]:
@@ -209,6 +206,10 @@ class ModeChanges:
             if root.support.runs > runs_before:
                 root.last_seen, root.shelved = draft.now, None
         return relapses
+
+    def _update(self, mode_id: str, values: dict[str, Any]) -> None:
+        this = (modes.c.playbook_id == self._playbook_id, modes.c.id == mode_id)
+        self._connection.execute(modes.update().where(*this).values(values))
 
     def _remove_runs(self, run_ids: Sequence[str]) -> dict[str, Any]:
         """Delete the rows of these runs. Returns the ones that held a diagnosis, by run id."""
